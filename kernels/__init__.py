@@ -1,0 +1,1 @@
+"""OpenCL C: one template per strategy, and the helper functions in `math/`."""

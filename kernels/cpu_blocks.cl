@@ -1,0 +1,104 @@
+{% include "frame.cl" %}
+{% set whole_k = tile.block_k >= problem.k.size %}
+{% set last_rows = problem.m.size % tile.rows %}
+typedef {{ vector("float", tile.lanes) }} vec;
+#define LANES {{ tile.lanes }}
+#define ROWS {{ tile.rows }}
+#define VECTORS {{ tile.vectors }}
+#define PANEL (VECTORS * LANES)
+#define BLOCK_M {{ tile.block_m }}
+#define BLOCK_N {{ tile.block_n }}
+#define BLOCK_K {{ tile.block_k }}
+#define BLOCKS_M ((M + BLOCK_M - 1) / BLOCK_M)
+#define BLOCKS_N ((N + BLOCK_N - 1) / BLOCK_N)
+#define SUMS_PER_ROW (BLOCK_N / LANES)
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+{% if direct %}
+#define LHS_SPACE __global
+#define LHS_STRIDE {{ direct[1] }}
+{% else %}
+#define LHS_SPACE __private
+#define LHS_STRIDE ((BLOCK_K + 15) / 16 * 16 + 16)
+{% endif %}
+#define RHS_SPACE {{ "__global" if panels else "__private" }}
+
+{% for rows in [tile.rows, last_rows] if rows %}
+/* The register tile. It is written a * b + c, since some runtimes call a library for fma(). */
+INLINE void multiply_{{ rows }}_rows(LHS_SPACE const float *lhs, RHS_SPACE const vec *panel, index depth,
+                            vec *sums, bool is_first) {
+  vec tile[{{ rows }}][VECTORS];
+  #pragma unroll
+  for (int i = 0; i < {{ rows }} * VECTORS; i++)
+    tile[i / VECTORS][i % VECTORS] = is_first ? (vec)(0) : sums[i / VECTORS * SUMS_PER_ROW + i % VECTORS];
+  #pragma unroll 4
+  for (index k = 0; k < depth; k++) {
+    #pragma unroll
+    for (int i = 0; i < {{ rows }}; i++) {
+      const vec left = lhs[i * (index)LHS_STRIDE + k];
+      #pragma unroll
+      for (int j = 0; j < VECTORS; j++) tile[i][j] = left * panel[k * VECTORS + j] + tile[i][j];
+    }
+  }
+  #pragma unroll
+  for (int i = 0; i < {{ rows }} * VECTORS; i++)
+    sums[i / VECTORS * SUMS_PER_ROW + i % VECTORS] = tile[i / VECTORS][i % VECTORS];
+}
+
+{% endfor %}
+/* A block of rhs stays in the L2 cache, cut into panels, while strips of lhs pass through the L1 cache. */
+KERNEL {{ entry }}(PARAMETERS) {
+  const index item = get_global_id(0), batch = item / (BLOCKS_M * BLOCKS_N);
+  const index first_m = item % BLOCKS_M * BLOCK_M, end_m = MIN(first_m + BLOCK_M, M);
+  const index first_n = item / BLOCKS_M % BLOCKS_N * BLOCK_N;
+  const index panels = (MIN(BLOCK_N, N - first_n) + PANEL - 1) / PANEL;
+  vec block_sums[{{ "ROWS" if whole_k else "BLOCK_M" }} * SUMS_PER_ROW];
+
+  for (index k = 0; k < K; k += BLOCK_K) {
+    const index depth = MIN(BLOCK_K, K - k);
+{% if panels %}
+    __global const vec *rhs = (__global const vec *)({{ panels }}) + first_n / LANES * K + k * VECTORS;
+    const index panel_stride = K * VECTORS;
+{% else %}
+    /* The odd stride keeps the panels in different cache sets. */
+    const index panel_stride = (BLOCK_K | 1) * VECTORS;
+    vec rhs[BLOCK_N / PANEL * (BLOCK_K | 1) * VECTORS];
+{% if rhs_by_column %}
+    for (index p = 0; p < panels; p++)
+      for (int j = 0; j < VECTORS; j++)
+        for (index step = 0; step < depth; step++)
+{% else %}
+    for (index step = 0; step < depth; step++)
+      for (index p = 0; p < panels; p++)
+        for (int j = 0; j < VECTORS; j++)
+{% endif %}
+          rhs[p * panel_stride + step * VECTORS + j] =
+              load_rhs(TENSORS, batch, k + step, first_n + p * PANEL + j * LANES);
+{% endif %}
+
+    for (index m = first_m; m < end_m; m += ROWS) {
+      const index rows = MIN(ROWS, M - m);
+      vec *sums = block_sums{{ "" if whole_k else " + (m - first_m) * SUMS_PER_ROW" }};
+{% if direct %}
+      __global const float *lhs = {{ direct[0] }};
+{% else %}
+      float lhs[ROWS * LHS_STRIDE] __attribute__((aligned(64)));
+      for (index i = 0; i < rows; i++)
+        for (index step = 0; step < depth; step += {{ lhs_lanes }})
+          *({{ vector("float", lhs_lanes) }} *)(lhs + i * LHS_STRIDE + step) = load_lhs(TENSORS, batch, m + i, k + step);
+{% endif %}
+      for (index p = 0; p < panels; p++) {
+{% if last_rows %}
+        if (rows < ROWS) multiply_{{ last_rows }}_rows(lhs, rhs + p * panel_stride, depth, sums + p * VECTORS, k == 0);
+        else
+{% endif %}
+        multiply_{{ tile.rows }}_rows(lhs, rhs + p * panel_stride, depth, sums + p * VECTORS, k == 0);
+      }
+      if (k + BLOCK_K < K) continue;
+      #pragma unroll 1
+      for (index i = 0; i < rows; i++)
+        #pragma unroll 1
+        for (index j = 0; j < panels * VECTORS; j++)
+          finish(TENSORS, batch, m + i, first_n + j * LANES, sums[i * SUMS_PER_ROW + j]);
+    }
+  }
+}

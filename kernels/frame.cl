@@ -1,0 +1,27 @@
+{# What surrounds every main loop: its arguments, the helpers and the generated hooks. #}
+typedef {{ index_type }} index;
+#define INLINE static inline __attribute__((always_inline))
+#define PARAMETERS \
+  {{ parameters | join(", \\\n  ") }}
+#define TENSORS {{ arguments | join(", ") }}
+#define KERNEL __kernel __attribute__((reqd_work_group_size({{ group_size }}, 1, 1))) void
+{% if problem is defined %}
+#define BATCHES {{ problem.batch.size }}
+#define M {{ problem.m.size }}
+#define N {{ problem.n.size }}
+#define K {{ problem.k.size }}
+{% endif %}
+
+{# A helper is written once for any width: V(float) is float8 at 8 lanes, and HALF_V(uint) is uint4. #}
+{% for lanes, text in helpers %}
+#define WIDTH {{ lanes }}
+#define V(name) name{{ " ## %d" % lanes if lanes > 1 else "" }}
+#define HALF_V(name) name{{ " ## %d" % (lanes // 2) if lanes > 3 else "" }}
+{{ text }}#undef HALF_V
+#undef V
+#undef WIDTH
+
+{% endfor %}
+{% for hook in hooks %}
+{{ hook }}
+{% endfor %}

@@ -1,0 +1,42 @@
+"""Fused, fast and verified OpenCL tensor kernels from YAML.
+
+The names in `__all__` are the public interface. Everything in the submodules may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .api import compile, run
+    from .core.errors import AclrunError, DeviceError, NoDeviceError, UsageError, WorkloadError
+    from .core.results import CaseResult, KernelResult, Report, Status
+    from .model import Model
+
+__all__ = [
+    "AclrunError",
+    "CaseResult",
+    "DeviceError",
+    "KernelResult",
+    "Model",
+    "NoDeviceError",
+    "Report",
+    "Status",
+    "UsageError",
+    "WorkloadError",
+    "compile",
+    "run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `aclrun --help` loads neither numpy nor a driver.
+    if name in __all__:
+        for home in ("core.errors", "core.results", "api"):
+            module = import_module(f".{home}", __name__)
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

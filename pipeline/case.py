@@ -1,0 +1,133 @@
+"""Takes one case through the stages: plan, generate, run and verify."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from .core.dtypes import Array
+from .core.errors import DeviceError, WorkloadError
+from .core.results import CaseResult, KernelResult, LaunchResult, Status
+from .core.tensor import Tensor
+from .planner.fusion import Plan, make_plan
+from .planner.graph import build_graph
+from .verifier.answers import known_answers
+from .workload.cases import Case
+
+if TYPE_CHECKING:
+    from .generator.program import Kernel
+    from .model import Loaded
+    from .runner.device import Device
+    from .runner.executable import Timing
+    from .verifier.comparison import Comparison
+
+DEFAULT_REPEAT = 5
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: CaseResult
+    outputs: Mapping[str, Array] = field(default_factory=dict)
+
+
+def check_case(case: Case, fuse: bool = True) -> Outcome:
+    """Validates and plans, with no device."""
+
+    def planned(plan: Plan, answers: Mapping[Tensor, Array]) -> Outcome:
+        return Outcome(CaseResult(id=case.id, status=Status.PASSED))
+
+    return _against_expectations(case, fuse, planned)
+
+
+def run_case(case: Case, device: Callable[[], Device], fuse: bool = True, repeat: int = DEFAULT_REPEAT) -> Outcome:
+    """`device` is only called for a valid case, so that mistakes are reported on any machine."""
+
+    def ran(plan: Plan, answers: Mapping[Tensor, Array]) -> Outcome:
+        from .model import Loaded
+        from .verifier.reference import host_bytes
+
+        spare = max(map(host_bytes, plan.groups), default=0) + sum(t.nbytes for t in plan.graph.outputs.values())
+        return measure(case, Loaded(case, plan, device(), spare), answers, repeat)
+
+    return _against_expectations(case, fuse, ran)
+
+
+def _against_expectations(case: Case, fuse: bool, work: Callable[[Plan, Mapping[Tensor, Array]], Outcome]) -> Outcome:
+    expect = case.expect
+    try:
+        plan = make_plan(build_graph(case), fuse)
+        outcome = work(plan, known_answers(case, plan.graph.outputs))
+    except WorkloadError as error:
+        return Outcome(refused(case.id, error, expect.error))
+    except DeviceError as error:
+        return Outcome(CaseResult(id=case.id, status=Status.ERROR, message=str(error)))
+    result = outcome.result
+    failures = [result.message] if result.message else []
+    if expect.error:
+        failures.append(f"expect.error is {expect.error}, and the workload is valid")
+    if fuse and expect.kernels is not None and plan.kernel_count > expect.kernels:
+        count = f"expect.kernels is {expect.kernels}, and the plan has {plan.kernel_count}"
+        failures.append(f"{count}; `aclrun plan` says why")
+    status = Status.FAILED if failures else result.status
+    warnings = plan.graph.warnings + result.warnings
+    return replace(
+        outcome, result=replace(result, status=status, message="\n".join(failures) or None, warnings=warnings)
+    )
+
+
+def refused(identifier: str, error: WorkloadError, expected: str | None = None) -> CaseResult:
+    if expected is None:
+        return CaseResult(id=identifier, status=Status.INVALID, code=error.code, message=str(error))
+    for problem in error.problems:
+        if problem.code == expected:
+            message = f"refused as expected: {problem.message}"
+            return CaseResult(id=identifier, status=Status.PASSED, code=problem.code, message=message)
+    message = f"expect.error is {expected}, and the workload is refused for another reason:\n{error}"
+    return CaseResult(id=identifier, status=Status.FAILED, code=error.code, message=message)
+
+
+def measure(case: Case, loaded: Loaded, answers: Mapping[Tensor, Array], repeat: int) -> Outcome:
+    """Times, then verifies: numpy's threads go on spinning after a product, and would slow the kernels."""
+    from .verifier.verification import poison, verify
+
+    executable = loaded.executable
+    poison(executable)
+    executable.run(executable.per_run)
+    timing = executable.time(repeat)
+    outputs = loaded.outputs()
+    verdict = verify(executable, loaded.plan.graph, loaded.inputs, outputs, answers, case.expect.tolerance)
+    result = CaseResult(
+        id=case.id,
+        status=Status.FAILED if verdict.failures else Status.PASSED,
+        message="\n".join(verdict.failures) or None,
+        warnings=tuple(verdict.warnings),
+        time_ms=timing.whole,
+        compile_ms=executable.compile_seconds * 1e3,
+        kernels=tuple(
+            _kernel_result(kernel, timing, comparison)
+            for kernel, comparison in verdict.comparisons.items()
+            if not kernel.group.const
+        ),
+    )
+    return Outcome(result, {tensor.name: array for tensor, array in outputs.items()})
+
+
+def _kernel_result(kernel: Kernel, timing: Timing, comparison: Comparison) -> KernelResult:
+    launches = tuple(
+        LaunchResult(name=launch.entry, time_ms=timing.launches[launch])
+        for launch in kernel.launches
+        if not launch.once
+    )
+    return KernelResult(
+        name=kernel.name,
+        ops=kernel.group.ops,
+        strategy=kernel.strategy,
+        time_ms=sum(launch.time_ms for launch in launches),
+        launches=launches,
+        flops=kernel.flops,
+        bytes=sum(tensor.nbytes for tensor in (*kernel.group.inputs, *kernel.group.stored)),
+        passed=not comparison.wrong,
+        error=comparison.worst.error,
+        bound=comparison.worst.allowed,
+    )

@@ -1,0 +1,34 @@
+"""The `aclrun` command. Each command imports what it needs, so that help and checks start quickly."""
+
+import io
+import os
+import sys
+
+from ..core.errors import AclrunError, DeviceError, NoDeviceError, UsageError, WorkloadError, suggestion
+
+_COMMON_OPTIONS = ("--help", "-h", "--version")
+
+
+def main() -> None:
+    from .commands import app
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    words = sys.argv[1:]
+    commands = [command.name or "" for command in app.registered_commands]
+    try:
+        if words and words[0] not in (*commands, *_COMMON_OPTIONS):
+            _refuse_misspelt_command(words[0], commands)
+            words.insert(0, "run")
+        app(words, prog_name="aclrun")
+    except AclrunError as error:
+        from ..report.terminal import say
+
+        say("" if isinstance(error, WorkloadError) else "aclrun: ", str(error), error=True)
+        sys.exit(3 if isinstance(error, NoDeviceError) else 1 if isinstance(error, DeviceError) else 2)
+
+
+def _refuse_misspelt_command(word: str, commands: list[str]) -> None:
+    if word.isalpha() and not os.path.lexists(word):
+        raise UsageError(f"no command, file or directory is called '{word}'{suggestion(word, commands)}")

@@ -1,0 +1,205 @@
+"""The commands: each reads its options, calls the stages and prints."""
+
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..core.errors import NoDeviceError, UsageError, suggestion
+from . import options
+
+if TYPE_CHECKING:
+    from ..generator.program import Program
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"aclrun {version('aclrun')}")
+        raise typer.Exit
+
+
+@app.callback()
+def about(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Fused, fast and verified OpenCL tensor kernels from YAML.
+
+    `aclrun PATH...` is short for `aclrun run PATH...`. To begin: `aclrun init`.
+
+    Exit status: 0 all passed, 1 a case failed, 2 a bad command or an invalid workload, 3 no usable device.
+    """
+
+
+@app.command("run")
+def run(
+    paths: options.Paths,
+    device: options.Device = None,
+    sets: options.Set = None,
+    inputs: options.Input = None,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="The seed for generated data.")] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Write one case's outputs.")] = None,
+    no_fuse: options.NoFuse = False,
+    repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Timed runs; the median counts.")] = 5,
+    json: options.Json = None,
+) -> None:
+    """Run workloads, and verify them against numpy."""
+    from ..report import terminal
+    from ..report.arrays import write_npz
+    from ..report.json_report import write_json
+    from ..suite.collection import collect
+    from ..suite.session import Session
+
+    entries = collect(paths, options.overrides(sets, inputs, seed))
+    if save and len(entries) > 1:
+        raise UsageError(f"--save takes one case, and there are {len(entries)}; choose one with --set")
+    session = Session(device, not no_fuse, repeat)
+    for outcome in session.run(entries):
+        terminal.print_case(outcome.result)
+        if save and outcome.outputs:
+            write_npz(outcome.outputs, save)
+    report = session.report()
+    terminal.print_summary(report)
+    if json:
+        write_json(report, json)
+    raise typer.Exit(report.exit_code)
+
+
+@app.command("check")
+def check(
+    paths: options.Paths, sets: options.Set = None, inputs: options.Input = None, json: options.Json = None
+) -> None:
+    """Validate and plan workloads. Needs no device."""
+    from ..report import terminal
+    from ..report.json_report import write_json
+    from ..suite.collection import collect
+    from ..suite.session import Session
+
+    session = Session(check_only=True)
+    for outcome in session.run(collect(paths, options.overrides(sets, inputs))):
+        if outcome.result.status != "passed" or outcome.result.warnings:
+            terminal.print_case(outcome.result)
+    report = session.report()
+    terminal.print_summary(report, passed_word="valid")
+    if json:
+        write_json(report, json)
+    raise typer.Exit(report.exit_code)
+
+
+def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: bool) -> Iterator[tuple[str, "Program"]]:
+    from ..generator.generate import generate
+    from ..planner.fusion import make_plan
+    from ..planner.graph import build_graph
+    from ..runner.discovery import select
+    from ..suite.collection import every_entry
+
+    if file.is_dir():
+        raise UsageError(f"{file} is a directory; name one workload")
+    for entry in every_entry(file, options.overrides(sets)):
+        case = entry.case()
+        plan = make_plan(build_graph(case), not no_fuse)
+        yield case.id, generate(plan, select(device).info)
+
+
+@app.command("plan")
+def plan(
+    file: options.File,
+    device: options.Device = None,
+    sets: options.Set = None,
+    no_fuse: options.NoFuse = False,
+) -> None:
+    """Show the fused groups, their kernels, and why neighbours did not fuse."""
+    from ..report.plans import print_plan
+
+    for identifier, program in _programs(file, device, sets, no_fuse):
+        print_plan(identifier, program)
+
+
+@app.command("emit")
+def emit(
+    file: options.File,
+    device: options.Device = None,
+    sets: options.Set = None,
+    no_fuse: options.NoFuse = False,
+) -> None:
+    """Print the generated OpenCL C."""
+    from ..report.plans import sources
+
+    for _, program in _programs(file, device, sets, no_fuse):
+        print(sources(program))
+
+
+@app.command("devices")
+def devices() -> None:
+    """List the OpenCL devices, and try each."""
+    from ..core.limits import describe_bytes
+    from ..report.terminal import table
+    from ..runner.discovery import listed, select
+
+    if all(entry.fault for entry in listed()):
+        select("")
+    try:
+        default = select()
+    except NoDeviceError:
+        default = None
+    rows = [["index", "type", "name", "platform", "driver", "units", "memory", "state"]]
+    for entry in listed():
+        handle = entry.handle
+        state = f"does not work: {entry.fault}" if entry.fault else "default" if entry.opened is default else "works"
+        facts = [handle.driver_version, str(handle.max_compute_units), describe_bytes(handle.global_mem_size)]
+        rows.append([str(entry.index), entry.kind, entry.name, entry.platform, *facts, state])
+    table(rows)
+
+
+@app.command("ops")
+def ops(
+    name: Annotated[str | None, typer.Argument(metavar="[OP]", help="Show this operator in full.")] = None,
+) -> None:
+    """Print the operators' dtype and layout tables."""
+    from ..ops import OPERATORS
+    from ..report.operators import print_operator, print_operators
+
+    if name is None:
+        print_operators()
+    elif name.lower() in OPERATORS:
+        print_operator(OPERATORS[name.lower()])
+    else:
+        raise UsageError(f"no operator is called '{name}'{suggestion(name, OPERATORS)}")
+
+
+@app.command("schema")
+def schema() -> None:
+    """Print the JSON Schema of workloads, for editors."""
+    print(resources.files("aclrun.schemas").joinpath("workload.schema.json").read_text(encoding="utf-8"), end="")
+
+
+@app.command("init")
+def init(
+    file: Annotated[Path, typer.Argument(metavar="[FILE]", help="Where to write it.")] = Path("workload.yaml"),
+) -> None:
+    """Write a starter workload."""
+    import shlex
+
+    from ..core.files import replacing
+    from ..report.terminal import say
+
+    target = file / "workload.yaml" if file.is_dir() else file
+    if target.exists():
+        raise UsageError(f"{target} exists already; name another file")
+    with replacing(target) as stream:
+        stream.write(resources.files(__package__).joinpath("starter.yaml").read_bytes())
+    say(f"Wrote {target}. Run it with: {shlex.join(['aclrun', str(target)])}")

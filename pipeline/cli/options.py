@@ -1,0 +1,60 @@
+"""Options that several commands share, and how their values are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..core.errors import UsageError, WorkloadError
+
+if TYPE_CHECKING:
+    from ..workload.cases import Overrides
+
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", help="Workloads, or directories of *.yaml and *.yml files.")
+]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A workload.")]
+Device = Annotated[
+    str | None,
+    typer.Option(
+        "--device",
+        metavar="DEVICE",
+        help="An index, cpu, gpu, or part of a name. Default: ACLRUN_DEVICE, or the best that works.",
+    ),
+]
+Set = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Pin a parameter, swept or not.")]
+Input = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="NAME=FILE", help="Take an input from a .npy, .npz or .safetensors file."),
+]
+NoFuse = Annotated[bool, typer.Option("--no-fuse", help="One kernel per operator.")]
+Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON.")]
+
+
+def _pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:
+    pairs = {}
+    for assignment in assignments or ():
+        name, equals, value = assignment.partition("=")
+        if not (name and equals and value):
+            raise UsageError(f"{option} takes a name, = and a value, not '{assignment}'")
+        pairs[name.strip()] = value
+    return pairs
+
+
+def _value(name: str, text: str) -> Any:
+    from ..workload.reader import read_text
+
+    try:
+        return read_text(text, f"--set {name}").data
+    except WorkloadError as error:
+        raise UsageError(f"--set {name}: {error.problems[0].message}") from None
+
+
+def overrides(sets: list[str] | None, inputs: list[str] | None = None, seed: int | None = None) -> Overrides:
+    from ..workload.cases import Overrides
+
+    params = {name: _value(name, text) for name, text in _pairs("--set", sets).items()}
+    return Overrides(params, {name: Path(text) for name, text in _pairs("--input", inputs).items()}, seed)

@@ -1,0 +1,189 @@
+"""Integer index arithmetic with known ranges.
+
+Every index is kept simplified, so that contiguity and alignment can be read off its terms.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Var:
+    """A coordinate from 0 to `size` - 1. In a kernel, the variable `name` holds it times `step`."""
+
+    name: str
+    size: int
+    step: int = 1
+
+    @property
+    def index(self) -> Index:
+        return Index(((self, 1),)) if self.size > 1 else Index()
+
+
+@dataclass(frozen=True)
+class Digit:
+    """`of // divisor % modulus`, where `of` is not negative. No modulus means the leading digit."""
+
+    of: Index
+    divisor: int
+    modulus: int | None
+
+    @property
+    def size(self) -> int:
+        return self.modulus or self.of.high // self.divisor + 1
+
+
+Atom = Var | Digit
+
+
+@dataclass(frozen=True)
+class Index:
+    """A constant plus a sum of atoms times their coefficients."""
+
+    terms: tuple[tuple[Atom, int], ...] = ()
+    constant: int = 0
+
+    @cached_property
+    def low(self) -> int:
+        return self.constant + sum(min(factor, 0) * (atom.size - 1) for atom, factor in self.terms)
+
+    @cached_property
+    def high(self) -> int:
+        return self.constant + sum(max(factor, 0) * (atom.size - 1) for atom, factor in self.terms)
+
+    @cached_property
+    def variables(self) -> frozenset[Var]:
+        return frozenset().union(*([atom] if isinstance(atom, Var) else atom.of.variables for atom, _ in self.terms))
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return Index(self.terms, self.constant + other)
+        return _simplified((*self.terms, *other.terms), self.constant + other.constant)
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __mul__(self, scale: int) -> Index:
+        return _simplified(((atom, factor * scale) for atom, factor in self.terms), self.constant * scale)
+
+    def __floordiv__(self, divisor: int) -> Index:
+        whole, rest = self._split(divisor)
+        if rest.low < 0:
+            return _digit(self, divisor, None)
+        if rest.high < divisor:
+            return whole
+        if factored := rest._factored(divisor):
+            common, upper, _ = factored
+            return whole + upper // (divisor // common)
+        if (inner := rest._lone_digit()) and (inner.modulus or divisor) % divisor == 0:
+            modulus = inner.modulus and inner.modulus // divisor
+            return whole + _digit(inner.of, inner.divisor * divisor, modulus)
+        return whole + _digit(rest, divisor, None)
+
+    def __mod__(self, modulus: int) -> Index:
+        _, rest = self._split(modulus)
+        if rest.low < 0:
+            return _digit(self, 1, modulus)
+        if rest.high < modulus:
+            return rest
+        if factored := rest._factored(modulus):
+            common, upper, lower = factored
+            return upper % (modulus // common) * common + lower
+        if (inner := rest._lone_digit()) and (inner.modulus or modulus) % modulus == 0:
+            return _digit(inner.of, inner.divisor, modulus)
+        return _digit(rest, 1, modulus)
+
+    def substitute(self, values: Mapping[Var, Index]) -> Index:
+        if self.variables.isdisjoint(values):
+            return self
+        total = Index((), self.constant)
+        for atom, factor in self.terms:
+            if isinstance(atom, Var):
+                value = values.get(atom, atom.index)
+            else:
+                value = atom.of.substitute(values) // atom.divisor
+                value = value % atom.modulus if atom.modulus else value
+            total += value * factor
+        return total
+
+    def stride(self, var: Var) -> int | None:
+        """How far one step of `var` moves the index, or None if that is not always the same."""
+        if any(isinstance(atom, Digit) and var in atom.of.variables for atom, _ in self.terms):
+            return None
+        return dict(self.terms).get(var, 0)
+
+    def is_multiple_of(self, number: int) -> bool:
+        return self._split(number)[1] == Index()
+
+    def _split(self, unit: int) -> tuple[Index, Index]:
+        """`whole` and `rest` such that the index is `whole * unit + rest`."""
+        whole = tuple((atom, factor // unit) for atom, factor in self.terms if factor % unit == 0)
+        rest = tuple((atom, factor) for atom, factor in self.terms if factor % unit)
+        return Index(whole, self.constant // unit), Index(rest, self.constant % unit)
+
+    def _factored(self, number: int) -> tuple[int, Index, Index] | None:
+        """A factor of `number` with which the index is `upper * factor + lower`, and `lower` never carries."""
+        for common in sorted({math.gcd(number, factor) for _, factor in self.terms} - {1}, reverse=True):
+            upper, lower = self._split(common)
+            if lower.low >= 0 and lower.high < common:
+                return common, upper, lower
+        return None
+
+    def _lone_digit(self) -> Digit | None:
+        match self:
+            case Index(((Digit() as digit, 1),), 0):
+                return digit
+        return None
+
+
+def _digit(of: Index, divisor: int, modulus: int | None) -> Index:
+    if divisor == 1 and modulus is None:
+        return of
+    digit = Digit(of, divisor, modulus)
+    return Index(((digit, 1),)) if digit.size > 1 else Index()
+
+
+def _simplified(terms: Iterable[tuple[Atom, int]], constant: int) -> Index:
+    factors: dict[Atom, int] = {}
+    for atom, factor in terms:
+        factors[atom] = factors.get(atom, 0) + factor
+    kept = [(atom, factor) for atom, factor in factors.items() if factor]
+    digits = [(atom, factor) for atom, factor in kept if isinstance(atom, Digit)]
+    # Neighbouring digits of one number join up again: x // 8 * 8 + x % 8 is x.
+    for lower, factor in digits:
+        for upper, upper_factor in digits:
+            if not lower.modulus or upper.of != lower.of:
+                continue
+            if (upper.divisor, upper_factor) == (lower.divisor * lower.modulus, factor * lower.modulus):
+                joined = _digit(lower.of, lower.divisor, upper.modulus and upper.modulus * lower.modulus)
+                others = tuple(term for term in kept if term[0] not in (lower, upper))
+                return Index(others, constant) + joined * factor
+    return Index(tuple(sorted(kept, key=lambda term: (-abs(term[1]), repr(term[0])))), constant)
+
+
+def ravel(coordinates: Sequence[Index], shape: Sequence[int]) -> Index:
+    """The offset of an element in a dense array."""
+    offset = Index()
+    for coordinate, size in zip(coordinates, shape, strict=True):
+        offset = offset * size + coordinate
+    return offset
+
+
+def unravel(offset: Index, shape: Sequence[int]) -> tuple[Index, ...]:
+    """The coordinates of an element in a dense array. The inverse of `ravel`."""
+    coordinates = []
+    for axis, size in enumerate(shape):
+        digit = offset // math.prod(shape[axis + 1 :])
+        is_leading = math.prod(shape[:axis]) == 1 and size > 1
+        coordinates.append(digit if is_leading else digit % size)
+    return tuple(coordinates)
+
+
+def broadcast(coordinates: Sequence[Index], shape: Sequence[int]) -> tuple[Index, ...]:
+    """Where an operand of `shape` is read for the result's element at `coordinates`, by numpy's rule."""
+    trailing = coordinates[len(coordinates) - len(shape) :]
+    return tuple(index if size > 1 else Index() for index, size in zip(trailing, shape, strict=True))

@@ -1,0 +1,80 @@
+"""What a run found out. The fields are those of the JSON report."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from .errors import Code
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    INVALID = "invalid"
+    ERROR = "error"
+    SKIPPED = "skipped"
+    XFAILED = "xfailed"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchResult:
+    name: str
+    time_ms: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelResult:
+    """One fused group. `error` and `bound` belong to the element that came nearest to its bound."""
+
+    name: str
+    ops: tuple[str, ...]
+    strategy: str
+    time_ms: float
+    launches: tuple[LaunchResult, ...]
+    flops: int
+    """The arithmetic of its matrix product; 0 without one."""
+    bytes: int
+    """The size of its inputs and outputs."""
+    passed: bool
+    error: float
+    bound: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseResult:
+    id: str
+    status: Status
+    code: Code | None = None
+    message: str | None = None
+    warnings: tuple[str, ...] = ()
+    time_ms: float | None = None
+    compile_ms: float | None = None
+    repro: str = ""
+    kernels: tuple[KernelResult, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceSummary:
+    name: str
+    platform: str
+    driver: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The outcome of a run. `device` is None if no case needed one."""
+
+    version: int = 1
+    device: DeviceSummary | None
+    cases: tuple[CaseResult, ...]
+
+    @property
+    def exit_code(self) -> int:
+        """The exit status of the command."""
+        statuses = {case.status for case in self.cases}
+        if statuses & {Status.FAILED, Status.ERROR}:
+            return 1
+        return 2 if Status.INVALID in statuses or statuses <= {Status.SKIPPED} else 0
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0

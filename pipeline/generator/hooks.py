@@ -1,0 +1,135 @@
+"""The inline functions through which fused operators reach a strategy's template.
+
+A *load* hook gives some lanes of an operand, and a *finish* hook stores some lanes of the results. Both
+work at logical coordinates and deal with the edges, so a template only has its main loop to get right.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..core import expr
+from ..core.device import DeviceInfo
+from ..core.expr import Accumulator, Apply, Bound, Constant, Expr, Guard, Kind, Load, Store
+from ..core.index import Index, Var
+from ..core.tensor import Tensor
+from . import syntax
+from .memory import Memory
+
+
+@dataclass(frozen=True)
+class Access:
+    """How a template calls a hook.
+
+    `coordinates` are the hook's arguments. One call covers `lanes` consecutive values of `along`, from a
+    multiple of `lanes` unless it is not `aligned`. A coordinate may run on to the end of its last `tile`.
+    """
+
+    coordinates: Sequence[Var]
+    along: Var
+    lanes: int
+    tiles: Mapping[Var, int] | None = None
+    aligned: bool = True
+
+    @property
+    def lane(self) -> Var:
+        return Var("lane", self.lanes)
+
+    def spread(self) -> tuple[dict[Var, Index], Bound]:
+        """`along` as the first lane's coordinate plus the lane, and the bound that its tail needs."""
+        along = self.along
+        if self.aligned:
+            first = Var(along.name, -(-along.size // self.lanes), self.lanes).index * self.lanes
+        else:
+            first = replace(along, size=along.size - self.lanes + 1).index
+        position = first + self.lane.index
+        return {along: position}, Bound(position, along.size)
+
+    def outside(self) -> str:
+        """The condition under which a call lies wholly past an edge; empty if none can."""
+        tests = []
+        for var, tile in (self.tiles or {}).items():
+            step = self.lanes if var == self.along else 1
+            if -var.size % tile >= step:
+                tests.append(f"{var.name} >= {var.size}")
+        return " || ".join(tests)
+
+
+class Hook:
+    """Writes one function. `pointer` names a tensor's argument; `helper` requests a math function."""
+
+    def __init__(
+        self,
+        access: Access,
+        device: DeviceInfo,
+        pointer: Callable[[Tensor], str],
+        helper: Callable[[str, int], str],
+    ) -> None:
+        self._access, self._device, self._pointer = access, device, pointer
+        self._helper: Callable[[str], str] = lambda name: helper(name, access.lanes)
+        self._memory = Memory(access.lane, device, self._helper)
+        self._lines: list[str] = []
+        self._names: dict[Expr, str] = {}
+        self._by_text: dict[str, str] = {}
+
+    def load(self, name: str, value: Expr) -> str:
+        """Past an edge, the function gives zeros."""
+        spread, tail = self._access.spread()
+        value = expr.guard([tail], expr.substitute(value, spread))
+        if outside := self._access.outside():
+            self._lines.append(f"if ({outside}) return ({self._type(value.kind)})(0);")
+        self._evaluate([value])
+        self._lines.append(f"return {self._names[value]};")
+        return self._function(self._type(value.kind), name, [])
+
+    def finish(self, name: str, stores: Sequence[Store]) -> str:
+        """Past an edge, the function stores nothing. It takes `sum` if the stores use an accumulator."""
+        spread, tail = self._access.spread()
+        edge = () if tail.always_holds else (tail,)
+        stores = expr.substitute_stores(stores, spread)
+        values = expr.restrict([store.value for store in stores], edge)
+        if outside := self._access.outside():
+            self._lines.append(f"if ({outside}) return;")
+        self._evaluate(values)
+        for store, value in zip(stores, values, strict=True):
+            bounded = replace(store, bounds=store.bounds + edge)
+            self._lines += self._memory.store(bounded, self._pointer(store.tensor), self._names[value])
+        sums = {f"{self._type(node.kind)} sum" for node in self._names if isinstance(node, Accumulator)}
+        return self._function("void", name, list(sums))
+
+    def _type(self, kind: Kind) -> str:
+        return syntax.vector(kind, self._access.lanes)
+
+    def _function(self, returns: str, name: str, more: list[str]) -> str:
+        parameters = ["PARAMETERS", *(f"index {var.name}" for var in self._access.coordinates), *more]
+        body = "".join(f"  {line}\n" for line in self._lines)
+        return f"INLINE {returns} {name}({', '.join(parameters)}) {{\n{body}}}\n"
+
+    def _evaluate(self, roots: Sequence[Expr]) -> None:
+        for node in expr.walk(roots):
+            if isinstance(node, Accumulator):
+                self._names[node] = "sum"
+                continue
+            text = f"{self._type(node.kind)} {{}} = {self._spell(node)};"
+            if text not in self._by_text:
+                self._by_text[text] = f"v{len(self._by_text)}"
+                self._lines.append("const " + text.format(self._by_text[text]))
+            self._names[node] = self._by_text[text]
+
+    def _spell(self, node: Expr) -> str:
+        if isinstance(node, Constant):
+            return syntax.literal(node.value, node.kind)
+        if isinstance(node, Load):
+            return self._memory.load(node, self._pointer(node.tensor))
+        if isinstance(node, Guard):
+            return self._memory.masked(self._names[node.value], node.kind, node.bounds)
+        assert isinstance(node, Apply)
+        arguments = [self._names[argument] for argument in node.arguments]
+        last = node.arguments[-1]
+        pattern = syntax.PRIMITIVES.get((node.primitive, node.kind))
+        if isinstance(last, Constant) and last.value == last.value:
+            pattern = syntax.AGAINST_A_NUMBER.get(node.primitive, pattern)
+        if not self._device.is_cpu:
+            pattern = syntax.GPU_BUILT_INS.get(node.primitive, pattern)
+        if pattern is None:
+            return f"{self._helper(node.primitive)}({', '.join(arguments)})"
+        return pattern.format(*arguments, n=syntax.suffix(self._access.lanes))

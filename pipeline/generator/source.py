@@ -1,0 +1,83 @@
+"""Puts one launch's source together: a strategy's template, its hooks and the helpers that they call."""
+
+import functools
+from collections.abc import Sequence
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from ..core.device import DeviceInfo
+from ..core.expr import Expr, Store
+from ..core.tensor import Tensor
+from . import syntax
+from .hooks import Access, Hook
+from .program import Launch
+
+# Leaves room for offsets that run past a tensor's end before a bound stops them.
+_MOST_FOR_INT_INDEX = 2**30
+
+
+@functools.cache
+def _text(name: str) -> str:
+    return resources.files("aclrun.kernels").joinpath(name).read_text(encoding="utf-8")
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FunctionLoader(_text),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+class LaunchBuilder:
+    """Collects hooks, then fills a template. Tensors are named by position, so no user's text gets in."""
+
+    def __init__(self, device: DeviceInfo) -> None:
+        self._device = device
+        self._arguments: dict[Tensor, str] = {}
+        self._writes: dict[Tensor, None] = {}
+        self._helpers: dict[tuple[str, int], None] = {}
+        self._hooks: list[str] = []
+
+    def pointer(self, tensor: Tensor) -> str:
+        return self._arguments.setdefault(tensor, f"t{len(self._arguments)}")
+
+    def load(self, name: str, value: Expr, access: Access) -> None:
+        self._hooks.append(self._hook(access).load(name, value))
+
+    def finish(self, name: str, stores: Sequence[Store], access: Access) -> None:
+        self._writes.update(dict.fromkeys(store.tensor for store in stores))
+        self._hooks.append(self._hook(access).finish(name, stores))
+
+    def _hook(self, access: Access) -> Hook:
+        return Hook(access, self._device, self.pointer, self._helper)
+
+    def _helper(self, name: str, lanes: int) -> str:
+        self._helpers[name, lanes] = None
+        return f"{name}_x{syntax.suffix(lanes)}"
+
+    def launch(self, template: str, entry: str, groups: Sequence[int], group_size: int, **values: Any) -> Launch:
+        """Runs `groups` work-groups per dimension, each with `group_size` items along the first."""
+        is_large = any(tensor.size > _MOST_FOR_INT_INDEX for tensor in self._arguments)
+        source = _TEMPLATES.get_template(f"{template}.cl").render(
+            values,
+            entry=entry,
+            group_size=group_size,
+            index_type="long" if is_large or self._device.is_cpu else "int",
+            parameters=[self._parameter(tensor, name) for tensor, name in self._arguments.items()],
+            arguments=list(self._arguments.values()),
+            helpers=[(lanes, _text(f"math/{name}.h")) for name, lanes in self._helpers],
+            hooks=self._hooks,
+            vector=syntax.vector,
+            lane=syntax.lane,
+        )
+        global_size = (groups[0] * group_size, *groups[1:])
+        local_size = (group_size, *[1] * (len(groups) - 1))
+        return Launch(entry, source, tuple(self._arguments), tuple(self._writes), global_size, local_size)
+
+    def _parameter(self, tensor: Tensor, name: str) -> str:
+        const = "" if tensor in self._writes else "const "
+        return f"__global {const}{syntax.STORAGE[tensor.dtype]} *restrict {name}"

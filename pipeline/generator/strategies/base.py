@@ -1,0 +1,43 @@
+"""What a strategy is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from ...core.computation import Computation
+from ...core.device import DeviceInfo
+from ..program import Launch
+
+
+@dataclass(frozen=True)
+class Strategy(ABC):
+    """An instance is the strategy with one legal configuration, held in its fields."""
+
+    name: ClassVar[str]
+
+    @classmethod
+    @abstractmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> Sequence[Self]:
+        """The legal configurations, the most promising first. None if it does not serve the two."""
+
+    @abstractmethod
+    def launches(self, computation: Any, device: DeviceInfo, entry: str) -> list[Launch]:
+        """`computation` is of the form that `candidates` accepted."""
+
+
+def ceil_div(count: int, unit: int) -> int:
+    return -(-count // unit)
+
+
+def round_up(count: int, unit: int) -> int:
+    return ceil_div(count, unit) * unit
+
+
+def power_of_two_below(limit: int) -> int:
+    """The largest power of two up to `limit`, and at least 1."""
+    return 1 << max(limit, 1).bit_length() - 1
+
+
+def power_of_two_above(count: int) -> int:
+    return 1 << (count - 1).bit_length()

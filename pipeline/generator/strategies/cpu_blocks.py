@@ -1,0 +1,139 @@
+"""Matrix products on a CPU: a register tile inside blocks that fit the caches."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ...core.computation import Computation, Contraction
+from ...core.device import DeviceInfo
+from ...core.dtypes import DType
+from ...core.expr import Expr, Load
+from ...core.index import Index, Var
+from .. import syntax
+from ..hooks import Access
+from ..program import Launch
+from ..source import LaunchBuilder
+from . import operands
+from .base import Strategy, ceil_div, round_up
+
+_RHS_BLOCK_FLOATS = 48 * 1024
+"""192 KiB, which leaves room for the other operand in any current L2 cache."""
+_PARTIAL_FLOATS = 64 * 1024
+_DEEPEST = 1024
+_ITEMS_PER_CORE = 4
+
+
+@dataclass(frozen=True)
+class CpuBlocks(Strategy):
+    """A work item computes `block_m` x `block_n` results, `block_k` terms at a time.
+
+    Its register tile is `rows` x `vectors` of the device's vectors.
+    """
+
+    name = "cpu_blocks"
+    rows: int
+    vectors: int
+    lanes: int
+    block_m: int
+    block_n: int
+    block_k: int
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not (isinstance(computation, Contraction) and device.is_cpu):
+            return []
+        # Each tile leaves registers for one row of rhs and one element of lhs.
+        tiles = [(6, 4), (8, 3), (12, 2), (12, 1)] if device.vector_registers >= 32 else [(6, 2), (4, 3), (12, 1)]
+
+        def cycles(tile: tuple[int, int]) -> float:
+            rows, vectors = min(tile[0], computation.m.size), tile[1]
+            step = max(rows * vectors + (rows + vectors) / 8, rows + vectors, 8)
+            return step / rows * ceil_div(computation.n.size, vectors * device.vector_lanes)
+
+        return [cls._blocked(computation, device, *tile) for tile in sorted(tiles, key=cycles)]
+
+    @classmethod
+    def _blocked(cls, problem: Contraction, device: DeviceInfo, rows: int, vectors: int) -> Self:
+        m, n, k, lanes = problem.m.size, problem.n.size, problem.k.size, device.vector_lanes
+        rows, width = min(rows, m), vectors * lanes
+        deepest = min(_DEEPEST, _RHS_BLOCK_FLOATS // (2 * width))
+        block_k = k if k <= deepest else _even(k, deepest, lanes)
+        block_n = _even(n, _RHS_BLOCK_FLOATS // block_k, width)
+        block_m = _even(m, m if block_k == k else _PARTIAL_FLOATS // block_n, rows)
+
+        def imbalance() -> float:
+            items = problem.batch.size * ceil_div(m, block_m) * ceil_div(n, block_n)
+            busiest = ceil_div(items, device.compute_units) * min(block_m, m) * min(block_n, n)
+            uneven = busiest * device.compute_units / (problem.batch.size * m * n)
+            return uneven if items >= _ITEMS_PER_CORE * device.compute_units else 2.0
+
+        # Smaller blocks share the work more evenly. Cutting rows repeats the packing, so it comes second.
+        tall = rows * (8 if _packs_once(problem) else 64)
+        while imbalance() > 1.03 and block_m * block_n * k > 2**19:
+            if block_n > width and (block_n > 4 * width or block_m <= tall):
+                block_n = _even(n, block_n - width, width)
+            elif block_m > 2 * rows:
+                block_m = _even(m, block_m - rows, rows)
+            else:
+                break
+        return cls(rows, vectors, lanes, block_m, block_n, block_k)
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        blocks_m, blocks_n = (
+            ceil_div(computation.m.size, self.block_m),
+            ceil_div(computation.n.size, self.block_n),
+        )
+        packs_once = _packs_once(computation)
+        repeats = {"lhs": blocks_n, "rhs": 1 if packs_once else blocks_m}
+        problem, launches = operands.without_costly_operands(computation, repeats, device, entry)
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        width = self.vectors * self.lanes
+        builder = LaunchBuilder(device)
+        direct = _direct_rows(problem.lhs, m, k, builder)
+        lhs_along = k if operands.runs_along(problem.lhs, k) else m
+        if not direct:
+            lanes = self.lanes if lhs_along == k else 1
+            builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, lanes))
+        panels = None
+        if packs_once:
+            packed = operands.stored_in_panels(problem.rhs, batch, k, n, width, device, f"{entry}_pack")
+            launches.append(packed.launch)
+            start = packed.load.offset.substitute({n: Index(), k: Index()})
+            panels = f"{builder.pointer(packed.load.tensor)} + {syntax.index(start)}"
+        else:
+            builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: width}))
+        builder.finish("finish", problem.stores, Access((batch, m, n), n, self.lanes, {n: width}))
+        values = {
+            "problem": problem,
+            "tile": self,
+            "direct": direct,
+            "lhs_lanes": self.lanes if lhs_along == k else 1,
+            "panels": panels,
+            "rhs_by_column": operands.runs_along(problem.rhs, k),
+        }
+        return [
+            *launches,
+            builder.launch("cpu_blocks", entry, [blocks_m * blocks_n * batch.size], 1, **values),
+        ]
+
+
+def _even(size: int, most: int, unit: int) -> int:
+    """The smallest multiple of `unit` that cuts `size` into as few blocks as `most` does."""
+    blocks = ceil_div(size, max(most // unit, 1) * unit if most < size else size)
+    return round_up(ceil_div(size, blocks), unit)
+
+
+def _packs_once(problem: Contraction) -> bool:
+    """A constant is packed ahead of the runs, unless it is broadcast and so would grow."""
+    batches = problem.batch.size if operands.varies_with(problem.rhs, problem.batch) else 1
+    elements = batches * problem.k.size * problem.n.size
+    return operands.is_const(problem.rhs) and elements <= operands.stored_elements(problem.rhs)
+
+
+def _direct_rows(lhs: Expr, m: Var, k: Var, builder: LaunchBuilder) -> tuple[str, int] | None:
+    """The address and the row stride of an operand that the register tile can read where it lies."""
+    if not (isinstance(lhs, Load) and lhs.tensor.dtype is DType.F32 and not lhs.bounds):
+        return None
+    stride = lhs.offset.stride(m)
+    if stride is None or lhs.offset.stride(k) != min(k.size - 1, 1):
+        return None
+    return f"{builder.pointer(lhs.tensor)} + {syntax.index(lhs.offset)}", stride

@@ -1,0 +1,155 @@
+"""Matrix-vector and few-row products. Their time is that of reading the large operand once.
+
+Which loop does so in order depends on how that operand lies, so there are two strategies. Few columns
+are few rows with the operands exchanged.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ...core.computation import Computation, Contraction
+from ...core.device import DeviceInfo
+from ..hooks import Access
+from ..program import Launch
+from ..source import LaunchBuilder
+from . import operands
+from .base import Strategy, ceil_div, power_of_two_above, power_of_two_below, round_up
+
+_MOST_ROWS = 8
+_GPU_ACCESS_BYTES = 16
+_GPU_ITEMS_PER_UNIT = 1024
+"""Enough loads in flight to cover the memory's latency."""
+
+
+def _with_few_rows(computation: Computation) -> Contraction | None:
+    if not isinstance(computation, Contraction) or min(computation.m.size, computation.n.size) > _MOST_ROWS:
+        return None
+    return _oriented(computation)
+
+
+def _oriented(problem: Contraction) -> Contraction:
+    return problem if problem.m.size <= problem.n.size else problem.transposed()
+
+
+def _lanes(problem: Contraction, device: DeviceInfo, extent: int) -> int:
+    widest = device.vector_lanes if device.is_cpu else _GPU_ACCESS_BYTES // operands.item_bytes(problem.rhs)
+    return min(widest, power_of_two_above(extent))
+
+
+def _gpu_group_size(device: DeviceInfo) -> int:
+    return power_of_two_below(min(device.max_work_group, 256))
+
+
+def _parts(wanted: int, steps: int) -> int:
+    """Up to `wanted` stretches of K, none empty and none of only a few steps."""
+    return ceil_div(steps, ceil_div(steps, max(min(wanted, steps // 4, 64), 1)))
+
+
+@dataclass(frozen=True)
+class RowDots(Strategy):
+    """The large operand runs along K: each result is a dot product, shared by `team` work items."""
+
+    name = "row_dots"
+    lanes: int
+    columns: int
+    team: int
+    group_size: int
+    repeats: int
+    parts: int
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        problem = _with_few_rows(computation)
+        if not problem or not operands.runs_along(problem.rhs, problem.k):
+            return []
+        rows, n, k = problem.m.size, problem.n.size, problem.k.size
+        lanes = _lanes(problem, device, k)
+        if device.is_cpu:
+            columns = min(power_of_two_below(min(device.vector_registers * 3 // 4 // rows, 8)), n)
+            repeats = min(ceil_div(2**16, columns * k), ceil_div(n, columns))
+            return [cls(lanes, columns, 1, 1, repeats, 1)]
+        group_size = _gpu_group_size(device)
+        columns = min(power_of_two_above(rows), 4, n)
+        teams = problem.batch.size * ceil_div(n, columns)
+        wanted = ceil_div(_GPU_ITEMS_PER_UNIT * device.compute_units, teams)
+        team = min(max(power_of_two_above(wanted), 32), power_of_two_below(ceil_div(k, 2 * lanes)), group_size)
+        return [cls(lanes, columns, team, group_size, 1, _parts(wanted // team, ceil_div(k, team * lanes)))]
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        problem = _oriented(computation)
+        block_n = self.columns * self.repeats * self.group_size // self.team
+        repeats = {"lhs": ceil_div(problem.n.size, self.columns), "rhs": 1}
+        problem, before = operands.without_costly_operands(problem, repeats, device, entry)
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        depth = round_up(ceil_div(k.size, self.parts), self.team * self.lanes)
+        split = operands.split_sum(problem, self.parts, device, entry)
+        builder = LaunchBuilder(device)
+        padded_k = {k: depth * self.parts}
+        builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.lanes, padded_k))
+        builder.load("load_rhs", problem.rhs, Access((batch, k, n), k, self.lanes, {n: block_n} | padded_k))
+        builder.finish("finish", split.stores, Access((split.part, batch, m, n), n, 1, {n: block_n}))
+        groups = ceil_div(n.size, block_n) * batch.size * self.parts
+        values = {"problem": problem, "tile": self, "block_n": block_n, "part_depth": depth}
+        return [
+            *before,
+            builder.launch("row_dots", entry, [groups], self.group_size, **values),
+            *split.launches,
+        ]
+
+
+@dataclass(frozen=True)
+class RowSums(Strategy):
+    """The large operand runs along N: the results are weighted sums of its rows.
+
+    A work-group is `width` items across and `team` items down. Each holds `vectors` vectors per result
+    row, and adds `unroll` rows to them at a time.
+    """
+
+    name = "row_sums"
+    lanes: int
+    vectors: int
+    unroll: int
+    width: int
+    team: int
+    parts: int
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        problem = _with_few_rows(computation)
+        if not problem or operands.runs_along(problem.rhs, problem.k):
+            return []
+        rows, k = problem.m.size, problem.k.size
+        lanes = _lanes(problem, device, problem.n.size)
+        vectors = ceil_div(problem.n.size, lanes)
+        if device.is_cpu:
+            # Long runs suit the prefetcher, so the sums live in the L1 cache and the cores share K.
+            blocks = ceil_div(vectors, 4096 // (rows * lanes))
+            unroll = min(8, k)
+            wanted = ceil_div(2 * device.compute_units, blocks * problem.batch.size)
+            parts = _parts(min(wanted, k * problem.n.size // 2**17), ceil_div(k, unroll))
+            return [cls(lanes, ceil_div(vectors, blocks), unroll, 1, 1, parts)]
+        group_size = _gpu_group_size(device)
+        width = min(power_of_two_above(vectors), 8, group_size)
+        team = min(group_size // width, power_of_two_above(k))
+        unroll = min(4, ceil_div(k, team))
+        items = problem.batch.size * round_up(vectors, width) * team
+        parts = _parts(_GPU_ITEMS_PER_UNIT * device.compute_units // items, ceil_div(k, team * unroll))
+        return [cls(lanes, 1, unroll, width, team, parts)]
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        problem = _oriented(computation)
+        block_n = self.width * self.vectors * self.lanes
+        repeats = {"lhs": ceil_div(problem.n.size, self.vectors * self.lanes), "rhs": 1}
+        problem, before = operands.without_costly_operands(problem, repeats, device, entry)
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        depth = round_up(ceil_div(k.size, self.parts), self.team * self.unroll)
+        split = operands.split_sum(problem, self.parts, device, entry)
+        builder = LaunchBuilder(device)
+        padded_k = {k: depth * self.parts}
+        builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, 1, padded_k))
+        builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: block_n} | padded_k))
+        builder.finish("finish", split.stores, Access((split.part, batch, m, n), n, self.lanes, {n: block_n}))
+        groups = ceil_div(n.size, block_n) * batch.size * self.parts
+        values = {"problem": problem, "tile": self, "block_n": block_n, "part_depth": depth}
+        main = builder.launch("row_sums", entry, [groups], self.width * self.team, **values)
+        return [*before, main, *split.launches]

@@ -1,0 +1,116 @@
+"""Matrix products on a GPU: tiles in local memory, and a tile of registers per work item."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ...core.computation import Computation, Contraction
+from ...core.device import DeviceInfo
+from ...core.expr import Expr
+from ...core.index import Var
+from ..hooks import Access
+from ..program import Launch
+from ..source import LaunchBuilder
+from . import operands
+from .base import Strategy, ceil_div, round_up
+
+_QUAD = 4
+"""Floats in the widest access to local memory. It is also the padding that spreads rows over banks."""
+
+_TILES = {
+    # block_m, block_n, block_k, item_m, item_n: the share of the peak rate that the main loop reaches.
+    (128, 128, 16, 8, 8): 1.0,
+    (128, 128, 8, 8, 8): 0.97,
+    (64, 128, 16, 8, 8): 0.93,
+    (128, 64, 16, 8, 8): 0.93,
+    (64, 64, 16, 4, 8): 0.75,
+    (32, 128, 16, 4, 8): 0.75,
+    (16, 128, 16, 4, 4): 0.55,
+    (128, 16, 16, 4, 4): 0.55,
+    (32, 32, 16, 4, 4): 0.5,
+    (16, 16, 16, 4, 4): 0.25,
+    (4, 4, 4, 4, 4): 0.01,
+}
+_PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+
+
+@dataclass(frozen=True)
+class GpuTiles(Strategy):
+    """A work-group computes `block_m` x `block_n` results over one of `parts` stretches of K."""
+
+    name = "gpu_tiles"
+    block_m: int
+    block_n: int
+    block_k: int
+    item_m: int
+    item_n: int
+    parts: int = 1
+
+    @property
+    def group_size(self) -> int:
+        return self.block_m // self.item_m * (self.block_n // self.item_n)
+
+    @property
+    def local_bytes(self) -> int:
+        return 2 * self.block_k * (self.block_m + self.block_n + 2 * _QUAD) * 4
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not isinstance(computation, Contraction) or device.is_cpu:
+            return []
+        found = {cls(*tile, parts): rate for tile, rate in _TILES.items() for parts in _PARTS}
+        legal = [tile for tile in found if tile._fits(computation, device)]
+        return sorted(legal, key=lambda tile: tile._cycles(computation, device, found[tile]))
+
+    def _part_depth(self, problem: Contraction) -> int:
+        return round_up(ceil_div(problem.k.size, self.parts), self.block_k)
+
+    def _groups(self, problem: Contraction) -> int:
+        tiles = ceil_div(problem.m.size, self.block_m) * ceil_div(problem.n.size, self.block_n)
+        return tiles * problem.batch.size * self.parts
+
+    def _fits(self, problem: Contraction, device: DeviceInfo) -> bool:
+        no_part_is_empty = ceil_div(problem.k.size, self._part_depth(problem)) == self.parts
+        is_worth_splitting = self._groups(problem) <= 16 * device.compute_units
+        return (
+            self.group_size <= device.max_work_group
+            and self.local_bytes <= device.local_bytes
+            and (self.parts == 1 or (no_part_is_empty and is_worth_splitting))
+        )
+
+    def _cycles(self, problem: Contraction, device: DeviceInfo, rate: float) -> float:
+        """A model of the busiest compute unit, which has 128 lanes and moves 12 bytes in a cycle."""
+        groups = ceil_div(self._groups(problem), device.compute_units)
+        # With few work items, a unit has nothing to do while they wait for memory.
+        occupancy = min(groups * self.group_size / 512, 1) ** 0.25
+        depth = self._part_depth(problem) + 24
+        cycles = groups * self.block_m * self.block_n * depth / (128 * rate * occupancy)
+        if self.parts > 1:
+            results = problem.batch.size * problem.m.size * problem.n.size
+            cycles += 4000 + results * self.parts * 4 / (12 * device.compute_units)
+        return float(cycles)
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        blocks_m, blocks_n = (
+            ceil_div(computation.m.size, self.block_m),
+            ceil_div(computation.n.size, self.block_n),
+        )
+        problem, before = operands.without_costly_operands(
+            computation, {"lhs": blocks_n, "rhs": blocks_m}, device, entry
+        )
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        depth = self._part_depth(problem)
+        split = operands.split_sum(problem, self.parts, device, entry)
+        builder = LaunchBuilder(device)
+
+        def fetch(name: str, operand: Expr, kept: Var, block: int) -> dict[str, object]:
+            along = kept if operands.runs_along(operand, kept) else k
+            tiles = {kept: block, k: depth * self.parts}
+            builder.load(f"load_{name}", operand, Access((batch, kept, k), along, _QUAD, tiles))
+            return {"name": name, "block": block, "along_k": along == k}
+
+        sides = [fetch("lhs", problem.lhs, m, self.block_m), fetch("rhs", problem.rhs, n, self.block_n)]
+        results = Access((split.part, batch, m, n), n, _QUAD, {m: self.block_m, n: self.block_n})
+        builder.finish("finish", split.stores, results)
+        values = {"problem": problem, "tile": self, "sides": sides, "part_depth": depth}
+        main = builder.launch("gpu_tiles", entry, [self._groups(problem)], self.group_size, **values)
+        return [*before, main, *split.launches]

@@ -1,0 +1,90 @@
+"""A planned case on a device, ready to be called."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import psutil
+from numpy.typing import ArrayLike
+
+from .core.dtypes import Array
+from .core.errors import Code, Refusal, UsageError, WorkloadError, suggestion
+from .core.limits import describe_bytes
+from .core.tensor import Tensor
+from .generator.generate import Chooser, default_choice, generate
+from .planner.fusion import Plan
+from .runner.device import Device
+from .runner.executable import Executable
+from .workload.arrays import convert, natural_dtype
+from .workload.cases import Case
+
+
+class Loaded:
+    """Built and allocated, with the declared data on the device and the work on constants done."""
+
+    def __init__(
+        self, case: Case, plan: Plan, device: Device, spare_bytes: int = 0, choose: Chooser = default_choice
+    ) -> None:
+        """`spare_bytes` is the host memory that the caller will need besides."""
+        self.plan = plan
+        try:
+            self.executable = Executable(device, lambda info: generate(plan, info, choose))
+            program = self.executable.program
+            used = [given for given in case.inputs.values() if given and given.tensor in program.buffer_of]
+            shared = sum(program.buffer_bytes) if device.info.is_cpu else 0
+            _check_host_memory(sum(given.tensor.nbytes for given in used) + shared + spare_bytes)
+        except Refusal as refusal:
+            raise WorkloadError([case.place.at("tensors").problem(refusal.code, refusal.message, key=True)]) from None
+        self.executable.allocate()
+        self.inputs = {given.tensor: given.data() for given in used}
+        self.write(self.inputs, setup=True)
+
+    def write(self, arrays: Mapping[Tensor, Array], setup: bool) -> None:
+        for tensor, array in arrays.items():
+            self.executable.write(tensor, array)
+        if setup:
+            self.executable.run([launch for launch in self.executable.program.launches if launch.once])
+
+    def outputs(self) -> dict[Tensor, Array]:
+        return {tensor: self.executable.read(tensor) for tensor in self.plan.graph.outputs.values()}
+
+
+def _check_host_memory(needed: int) -> None:
+    if needed > (available := psutil.virtual_memory().available):
+        need = f"this case needs about {describe_bytes(needed)} of host memory"
+        raise Refusal(Code.LIMIT, f"{need}, and {describe_bytes(available)} are free")
+
+
+class Model:
+    """A compiled workload, made by `aclrun.compile`. Call it from one thread at a time."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self._loaded = loaded
+        self._declared = {tensor.name: tensor for tensor in loaded.plan.graph.inputs}
+        self._replaced: set[Tensor] = set()
+
+    def __call__(self, /, **inputs: ArrayLike) -> dict[str, np.ndarray[Any, Any]]:
+        """Runs once, unverified, and returns the outputs by name. Inputs left out keep their declared data."""
+        loaded = self._loaded
+        given = dict(self._checked(name, value) for name, value in inputs.items())
+        given = {tensor: array for tensor, array in given.items() if tensor in loaded.inputs}
+        changes = {tensor: loaded.inputs[tensor] for tensor in self._replaced} | given
+        self._replaced = set(changes)
+        loaded.write(changes, setup=any(tensor.const for tensor in changes))
+        self._replaced = set(given)
+        loaded.executable.run(loaded.executable.per_run)
+        return {tensor.name: array for tensor, array in loaded.outputs().items()}
+
+    def _checked(self, name: str, value: ArrayLike) -> tuple[Tensor, Array]:
+        if name not in self._declared:
+            raise UsageError(f"no input is called '{name}'{suggestion(name, self._declared)}")
+        tensor, array = self._declared[name], np.asarray(value)
+        if array.shape != tensor.shape:
+            raise UsageError(f"the input is declared as {tensor}, and was given as {list(array.shape)}")
+        try:
+            natural_dtype(array.dtype)
+            return tensor, convert(array, tensor.dtype)
+        except Refusal as refusal:
+            raise UsageError(f"the input '{name}': {refusal.message}") from None

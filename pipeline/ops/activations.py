@@ -1,0 +1,99 @@
+"""Activation functions."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..core.dtypes import FLOATS, Array, to_f32
+from ..core.expr import Expr, apply
+from . import accuracy
+from .base import Attribute, uniform_rows
+from .pointwise import SELECTING, Pointwise
+
+
+def _activation(
+    name: str, summary: str, definition: Callable[..., Expr], formula: Callable[..., Array], **more: Any
+) -> Pointwise:
+    table = uniform_rows(FLOATS, 1)
+    return Pointwise(
+        name=name,
+        summary=summary,
+        operands=("x",),
+        table=table,
+        definition=definition,
+        formula=formula,
+        **more,
+    )
+
+
+def _sigmoid(x: Expr) -> Expr:
+    return apply("div", 1, apply("exp", -x) + 1)
+
+
+def _sigmoid_formula(x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-x)))
+
+
+def _erf_formula(x: Array) -> Array:
+    return np.fromiter(map(math.erf, np.ravel(x).tolist()), np.float64).reshape(np.shape(x))
+
+
+def _gelu(x: Expr, approximate: bool) -> Expr:
+    if approximate:
+        # (1 + tanh(y)) / 2 is sigmoid(2y).
+        scale = math.sqrt(8 / math.pi)
+        return x * _sigmoid(x * (x * x * (0.044715 * scale) + scale))
+    return x * (apply("erf", x * math.sqrt(0.5)) * 0.5 + 0.5)
+
+
+def _gelu_formula(x: Array, approximate: bool) -> Array:
+    if approximate:
+        return np.asarray(0.5 * x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x * x * x))))
+    return np.asarray(0.5 * x * (1 + _erf_formula(x / np.sqrt(2))))
+
+
+OPERATORS = (
+    _activation(
+        "relu",
+        "max(x, 0); NaN stays NaN.",
+        lambda x: apply("max", x, 0),
+        lambda x: np.maximum(x, 0),
+        **SELECTING,
+    ),
+    _activation(
+        "leaky_relu",
+        "x, or alpha * x where x is negative.",
+        lambda x, alpha: apply("if_negative", x, x * alpha, x),
+        lambda x, alpha: np.where(x < 0, to_f32(alpha) * x, x),
+        attributes=(Attribute("alpha", "The slope below zero.", "number", 0.01),),
+        own_error=accuracy.arithmetic,
+    ),
+    _activation("erf", "The error function.", partial(apply, "erf"), _erf_formula, own_error=accuracy.saturating),
+    _activation("tanh", "The hyperbolic tangent.", partial(apply, "tanh"), np.tanh, own_error=accuracy.saturating),
+    _activation("sigmoid", "1 / (1 + exp(-x)).", _sigmoid, _sigmoid_formula, own_error=accuracy.saturating),
+    _activation(
+        "silu",
+        "x * sigmoid(x).",
+        lambda x: x * _sigmoid(x),
+        lambda x: x * _sigmoid_formula(x),
+        own_error=accuracy.gated,
+    ),
+    _activation(
+        "hardswish",
+        "x * clamp(x + 3, 0, 6) / 6.",
+        lambda x: x * apply("min", apply("max", (x + 3) * (1 / 6), 0), 1),
+        lambda x: x * np.clip(x + 3, 0, 6) / 6,
+        own_error=accuracy.gated,
+    ),
+    _activation(
+        "gelu",
+        "x times the standard normal distribution function of x.",
+        _gelu,
+        _gelu_formula,
+        attributes=(Attribute("approximate", "Use the tanh form.", "boolean", False),),
+        own_error=accuracy.gated,
+    ),
+)

@@ -1,0 +1,155 @@
+"""Resolves names and applies each operator's dtype, shape and layout rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..core.dtypes import to_f32
+from ..core.errors import Code, Problem, Refusal, WorkloadError, suggestion
+from ..core.tensor import Operand, Scalar, Tensor
+from ..ops.base import Call, Operator
+from ..workload.cases import PREVIOUS, Case, Step
+from ..workload.inputs import check_size
+from ..workload.source import Place
+
+DEFAULT_OUTPUT = "out"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An operator applied to typed operands."""
+
+    position: int
+    operator: Operator
+    call: Call
+    settings: Mapping[str, Any]
+    result: Tensor
+    place: Place
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [operand for operand in self.call.operands if isinstance(operand, Tensor)]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """`nodes` are in the workload's order, without those that no output needs."""
+
+    inputs: tuple[Tensor, ...]
+    nodes: tuple[Node, ...]
+    outputs: Mapping[str, Tensor]
+    warnings: tuple[str, ...] = ()
+
+
+def build_graph(case: Case) -> Graph:
+    """Raises WorkloadError with every independent mistake of the case."""
+    builder = _Builder(case)
+    for position, step in enumerate(case.steps):
+        builder.add(position, step)
+    outputs = builder.outputs() if case.steps else {}
+    if builder.problems:
+        raise WorkloadError(builder.problems)
+    needed = set(outputs.values())
+    for node in reversed(builder.nodes):
+        if node.result in needed:
+            needed.update(node.tensors)
+    unused = [node for node in builder.nodes if node.result not in needed]
+    return Graph(
+        tuple(declared.tensor for declared in case.inputs.values() if declared),
+        tuple(node for node in builder.nodes if node.result in needed),
+        outputs,
+        (_unused_warning(unused),) if unused else (),
+    )
+
+
+def _unused_warning(nodes: list[Node]) -> str:
+    first = f"{nodes[0].operator.name} at {nodes[0].place.source.locate(nodes[0].place.path)}"
+    others = f" and {len(nodes) - 1} more" if len(nodes) > 1 else ""
+    return f"not run, since no output needs it: {first}{others}"
+
+
+class _Builder:
+    """A name whose tensor is None has a mistake already, so what reads it is passed over in silence."""
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self._named = {name: declared.tensor if declared else None for name, declared in case.inputs.items()}
+        self._defined_at = {step.out: position for position, step in enumerate(case.steps)}
+        self._previous: Tensor | None = None
+        self.nodes: list[Node] = []
+        self.problems: list[Problem] = list(case.problems)
+
+    def add(self, position: int, step: Step) -> None:
+        is_last = position == len(self._case.steps) - 1
+        name = step.out
+        if name is None and is_last and (not self._case.outputs or DEFAULT_OUTPUT not in self._named):
+            name = DEFAULT_OUTPUT
+        result = None
+        if step.operator:
+            label = f"{step.operator.name}#{position + 1}" if name is None else name
+            try:
+                result = self._apply(position, step, step.operator, label)
+            except Refusal as refusal:
+                self.problems.append(step.place.refused(refusal))
+        self._previous = result
+        if name == PREVIOUS or name in self._named:
+            advice = "give this result another with out"
+            self.problems.append(step.place.at("out").problem(Code.NAME, f"the name '{name}' is taken; {advice}"))
+        elif name is not None:
+            self._named[name] = result
+
+    def _apply(self, position: int, step: Step, operator: Operator, label: str) -> Tensor | None:
+        if len(step.operands) != len(operator.operands):
+            wanted = f"{len(operator.operands)} ({', '.join(operator.operands)})"
+            message = f"{operator.name} has {len(step.operands)} operands under 'in', and takes {wanted}"
+            raise Refusal(Code.SCHEMA, message, "in")
+        tensors = {
+            at: self._resolve(name, position, step.place.at("in", at))
+            for at, name in enumerate(step.operands)
+            if isinstance(name, str)
+        }
+        if not tensors:
+            raise Refusal(Code.SCHEMA, f"{operator.name} needs a tensor among its operands", "in")
+        beside = next(iter(tensors.values()))
+        if beside is None or None in tensors.values():
+            return None
+        operands = tuple(tensors.get(at) or _scalar(float(given), beside, at) for at, given in enumerate(step.operands))
+        call = Call(operands, step.attributes)
+        dtype = operator.dtype(call)
+        shape = operator.shape(call)
+        const = all(operand.const for operand in operands)
+        result = Tensor(label, shape, dtype, operator.layout(call, shape), const)
+        check_size(result)
+        self.nodes.append(Node(position, operator, call, step.settings, result, step.place))
+        return result
+
+    def _resolve(self, name: str, position: int, place: Place) -> Tensor | None:
+        if name == PREVIOUS and position > 0:
+            return self._previous
+        if name == PREVIOUS:
+            message = "the first operator has no previous result; name its operands under 'in'"
+        elif name in self._named:
+            return self._named[name]
+        elif name in self._defined_at:
+            message = f"'{name}' is used before it is made; operators run in order"
+        else:
+            # Only the first few are shown, and ranking names is slow.
+            advice = suggestion(name, self._named) if len(self.problems) < 50 else ""
+            message = f"no tensor is called '{name}'{advice}"
+        self.problems.append(place.problem(Code.NAME, message))
+        return None
+
+    def outputs(self) -> dict[str, Tensor]:
+        case = self._case
+        if not case.outputs:
+            return {self._previous.name: self._previous} if self._previous else {}
+        found = [
+            self._resolve(name, len(case.steps), case.place.at("outputs", at)) for at, name in enumerate(case.outputs)
+        ]
+        return {tensor.name: tensor for tensor in found if tensor}
+
+
+def _scalar(value: float, beside: Tensor, position: int) -> Operand:
+    if not beside.dtype.holds(value):
+        raise Refusal(Code.DTYPE, f"{value:.12g} does not fit {beside.dtype}, the dtype of {beside}", "in", position)
+    return Scalar(to_f32(value) if beside.dtype.is_float else int(value), beside.dtype)

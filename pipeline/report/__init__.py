@@ -1,0 +1,1 @@
+"""Results, plans and tables, written for people and for programs."""

@@ -1,0 +1,18 @@
+"""Saved outputs."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ..core.dtypes import Array
+from ..core.files import replacing
+
+
+def write_npz(arrays: Mapping[str, Array], path: Path) -> None:
+    # numpy.savez takes names as keywords, and would misread an output called `file`.
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)

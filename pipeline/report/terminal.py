@@ -1,0 +1,94 @@
+"""Plain text and tables for a terminal or a log. Users' text is never read as markup or as control codes."""
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from ..core.results import CaseResult, KernelResult, Report, Status
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_STYLES = {
+    Status.PASSED: "green",
+    Status.FAILED: "bold red",
+    Status.INVALID: "bold red",
+    Status.ERROR: "bold red",
+    Status.SKIPPED: "yellow",
+    Status.XFAILED: "yellow",
+}
+_MOST_OPS_SHOWN = 6
+
+
+def say(*parts: str | tuple[str, str], error: bool = False) -> None:
+    """Prints one line from plain strings and (text, style) pairs."""
+    line = Text()
+    for part in parts:
+        text, style = (part, "") if isinstance(part, str) else part
+        line.append(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
+    Console(file=sys.stderr if error else sys.stdout, soft_wrap=True).print(line)
+
+
+def table(rows: Sequence[Sequence[str]], right: Iterable[int] = (), indent: str = "") -> None:
+    """The first row is the header. Lines are never wrapped or cut, so that logs can be searched."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    flush_right = set(right)
+    for number, row in enumerate(rows):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [
+            gap + cell if at in flush_right else cell + gap
+            for at, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        say((indent + "  ".join(cells).rstrip(), "" if number else "dim"))
+
+
+def duration(milliseconds: float) -> str:
+    if milliseconds >= 999.5:
+        return f"{milliseconds / 1e3:.2f} s"
+    return f"{milliseconds:.3g} ms" if milliseconds >= 0.1 else f"{milliseconds * 1e3:.3g} us"
+
+
+def _rate(kernel: KernelResult) -> str:
+    if not kernel.time_ms:
+        return "-"
+    # A product with little reuse is bound by memory, like elementwise work.
+    work, unit = (kernel.flops, "GFLOP/s") if kernel.flops > 2 * kernel.bytes else (kernel.bytes, "GB/s")
+    rate = work / kernel.time_ms / 1e6
+    return f"{rate:,.0f} {unit}" if rate >= 10 else f"{rate:.2g} {unit}"
+
+
+def _kernel_row(number: int, kernel: KernelResult) -> list[str]:
+    more = len(kernel.ops) - _MOST_OPS_SHOWN
+    ops = " ".join(kernel.ops[:_MOST_OPS_SHOWN]) + f" and {more} more" * (more > 0)
+    error = f"{kernel.error:.1e} / {kernel.bound:.1e}" if kernel.error or kernel.bound else "exact"
+    verdict = "ok" if kernel.passed else "WRONG"
+    return [f"k{number}", ops, kernel.strategy, duration(kernel.time_ms), _rate(kernel), error, verdict]
+
+
+def print_case(case: CaseResult) -> None:
+    times = ""
+    if case.time_ms is not None and case.compile_ms is not None:
+        times = f"  run {duration(case.time_ms)}, compile {duration(case.compile_ms)}"
+    say((case.status.value, _STYLES[case.status]), " ", (case.id, "bold"), times)
+    if case.kernels:
+        header = ["kernel", "operators", "strategy", "time", "rate", "error / bound", "verdict"]
+        rows = [_kernel_row(int(kernel.name[1:].partition("_")[0]), kernel) for kernel in case.kernels]
+        table([header, *rows], right=(3, 4), indent="  ")
+    for warning in case.warnings:
+        say(("  warning: ", "yellow"), warning)
+    if case.status is Status.INVALID:
+        say(case.message or "", error=True)
+    elif case.message:
+        say(*(f"\n  {line}"[not at :] for at, line in enumerate(case.message.splitlines())))
+    if case.status in (Status.FAILED, Status.ERROR) and case.repro:
+        say("  to repeat: ", case.repro)
+
+
+def print_summary(report: Report, passed_word: str = "passed") -> None:
+    counts = Counter(case.status for case in report.cases)
+    totals = [f"{counts[s]} {passed_word if s is Status.PASSED else s.value}" for s in Status if counts[s]]
+    where = f" on {report.device.name} ({report.device.platform})" if report.device else ""
+    say((", ".join(totals) or "no workloads were found", "green" if report.passed else "bold red"), where)

@@ -1,0 +1,137 @@
+"""A Program made ready on a device: built kernels, allocated buffers, and ways to run and time them."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+import pyopencl as cl
+
+from ..core.device import DeviceInfo
+from ..core.dtypes import Array
+from ..core.errors import Code, DeviceError, Refusal
+from ..core.limits import describe_bytes
+from ..core.tensor import Tensor
+from ..generator.program import Launch, Program
+from .device import Device, driver_errors
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Medians in milliseconds, by the device's own clock."""
+
+    whole: float
+    launches: Mapping[Launch, float]
+
+
+class Executable:
+    """`generate` makes the Program for a description, and is asked again if a work-group is too large."""
+
+    def __init__(self, device: Device, generate: Callable[[DeviceInfo], Program]) -> None:
+        self.device = device
+        self.compile_seconds = 0.0
+        info = device.info
+        while True:
+            self.program = generate(info)
+            _check_memory(self.program, info)
+            self._kernels = {launch: self._build(launch) for launch in self.program.launches}
+            limit = self._group_limit()
+            if limit is None:
+                break
+            if limit >= info.max_work_group:
+                raise DeviceError(f"the driver allows this kernel only {limit} work items in a group")
+            info = replace(info, max_work_group=limit)
+        self.per_run = [launch for launch in self.program.launches if not launch.once]
+        self._unlaunched = set(self._kernels)
+        # A kernel keeps no reference to its arguments, so the buffers must live here.
+        self._buffers: list[cl.Buffer] = []
+
+    def allocate(self) -> None:
+        with driver_errors():
+            context = self.device.context
+            self._buffers = [cl.Buffer(context, cl.mem_flags.READ_WRITE, size) for size in self.program.buffer_bytes]
+            for launch, kernel in self._kernels.items():
+                for position, tensor in enumerate(launch.arguments):
+                    kernel.set_arg(position, self.buffer(tensor))
+
+    def _build(self, launch: Launch) -> cl.Kernel:
+        start = time.perf_counter()
+        with driver_errors():
+            kernel = cl.Kernel(self.device.build(launch.source), launch.entry)
+        self.compile_seconds += time.perf_counter() - start
+        return kernel
+
+    def _group_limit(self) -> int | None:
+        """The lowest limit that a launch exceeds. It depends on the registers that a built kernel uses."""
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        limits = {
+            launch: cast(int, kernel.get_work_group_info(query, self.device.handle))
+            for launch, kernel in self._kernels.items()
+        }
+        return min((most for launch, most in limits.items() if math.prod(launch.local_size) > most), default=None)
+
+    def buffer(self, tensor: Tensor) -> cl.Buffer:
+        return self._buffers[self.program.buffer_of[tensor]]
+
+    def write(self, tensor: Tensor, array: Array) -> None:
+        with driver_errors():
+            cl.enqueue_copy(self.device.queue, self.buffer(tensor), array.reshape(-1))
+
+    def read(self, tensor: Tensor) -> Array:
+        flat = np.empty(tensor.size, tensor.dtype.numpy)
+        with driver_errors():
+            cl.enqueue_copy(self.device.queue, flat, self.buffer(tensor))
+        return flat.reshape(tensor.shape)
+
+    def fill(self, tensor: Tensor, byte: int) -> None:
+        pattern = np.full(math.gcd(tensor.nbytes, 16), byte, np.uint8)
+        with driver_errors():
+            cl.enqueue_fill_buffer(self.device.queue, self.buffer(tensor), pattern, 0, tensor.nbytes)
+
+    def enqueue(self, launches: Iterable[Launch]) -> list[cl.Event]:
+        queue, kernels = self.device.queue, self._kernels
+        return [
+            cl.enqueue_nd_range_kernel(queue, kernels[launch], launch.global_size, launch.local_size)
+            for launch in launches
+        ]
+
+    def run(self, launches: Sequence[Launch]) -> None:
+        """Waits for the end."""
+        is_first = not self._unlaunched.isdisjoint(launches)
+        self._unlaunched.difference_update(launches)
+        with driver_errors():
+            self.device.queue.finish()
+            start = time.perf_counter()
+            events = self.enqueue(launches)
+            self.device.queue.finish()
+            if is_first:
+                # PoCL generates machine code at the first launch.
+                running = sum(event.profile.end - event.profile.start for event in events) * 1e-9
+                self.compile_seconds += max(time.perf_counter() - start - running, 0)
+
+    def time(self, repeat: int) -> Timing:
+        """Runs the per-run launches `repeat` times."""
+        if not self.per_run:
+            return Timing(0.0, {})
+        wholes, parts = [], []
+        with driver_errors():
+            for _ in range(repeat):
+                events = self.enqueue(self.per_run)
+                self.device.queue.finish()
+                wholes.append(events[-1].profile.end - events[0].profile.start)
+                parts.append([event.profile.end - event.profile.start for event in events])
+        medians = [statistics.median(times) * 1e-6 for times in zip(*parts, strict=True)]
+        return Timing(statistics.median(wholes) * 1e-6, dict(zip(self.per_run, medians, strict=True)))
+
+
+def _check_memory(program: Program, device: DeviceInfo) -> None:
+    largest = max(program.buffer_of, key=lambda tensor: tensor.nbytes)
+    if largest.nbytes > device.max_buffer_bytes:
+        most = f"a buffer on {device.name} holds at most {describe_bytes(device.max_buffer_bytes)}"
+        raise Refusal(Code.LIMIT, f"{largest} takes {describe_bytes(largest.nbytes)}, and {most}")
+    if (needed := sum(program.buffer_bytes)) > device.memory_bytes:
+        has = f"{device.name} has {describe_bytes(device.memory_bytes)}"
+        raise Refusal(Code.LIMIT, f"the tensors take {describe_bytes(needed)}, and {has}")

@@ -1,0 +1,1 @@
+"""Many cases: finding them, and running them into one report."""

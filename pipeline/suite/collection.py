@@ -1,0 +1,118 @@
+"""Finds workloads, and expands them into cases."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import UsageError, WorkloadError, suggestion
+from ..workload import parameters
+from ..workload.cases import Case, Overrides, Workload
+from ..workload.reader import read_file
+from ..workload.source import Source
+
+Given = str | os.PathLike[str] | Mapping[str, Any]
+"""A file, a directory, or a workload as a dict."""
+
+DICT_NAME = "<dict>"
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A workload of which no case can be made."""
+
+    name: str
+    error: WorkloadError
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One case, not yet expanded."""
+
+    workload: Workload
+    swept: Mapping[str, Any]
+    overrides: Overrides
+
+    def case(self) -> Case:
+        return self.workload.case(self.swept, self.overrides)
+
+    def options(self) -> list[str]:
+        """The command-line options that select this case of its workload."""
+        overrides, words = self.overrides, []
+        known = self.workload.parameter_names
+        for key, value in ({k: v for k, v in overrides.params.items() if k in known} | dict(self.swept)).items():
+            words += ["--set", f"{key}={parameters.spell(value)}"]
+        for key, path in overrides.inputs.items():
+            words += ["--input", f"{key}={path}"] * (key in self.workload.input_names)
+        return words + ([] if overrides.seed is None else ["--seed", str(overrides.seed)])
+
+
+def collect(given: Iterable[Given], overrides: Overrides) -> list[Entry | Unreadable]:
+    """Raises UsageError for a path, a parameter or an input that is nowhere to be found."""
+    found: list[Entry | Unreadable] = []
+    workloads = []
+    for name, item in _expanded(given):
+        try:
+            workload = Workload(read_file(item, name) if isinstance(item, Path) else Source(name, dict(item)))
+            found += [Entry(workload, swept, overrides) for swept in workload.combinations(overrides)]
+            workloads.append(workload)
+        except WorkloadError as error:
+            found.append(Unreadable(name, error))
+    if all(isinstance(entry, Entry) for entry in found) and found:
+        _require(overrides.params, [name for each in workloads for name in each.parameter_names], "parameter")
+        _require(overrides.inputs, [name for each in workloads for name in each.input_names], "input")
+    return found
+
+
+def single_case(given: Given, overrides: Overrides) -> Case:
+    entries = every_entry(given, overrides)
+    if len(entries) != 1:
+        swept = ", ".join(dict.fromkeys(name for entry in entries for name in entry.swept))
+        raise UsageError(f"one case is needed, and there are {len(entries)}" + f"; pin {swept}" * bool(swept))
+    return entries[0].case()
+
+
+def every_entry(given: Given, overrides: Overrides) -> list[Entry]:
+    """Like `collect`, but raises the error of an unreadable workload."""
+    entries = []
+    for entry in collect([given], overrides):
+        if isinstance(entry, Unreadable):
+            raise entry.error
+        entries.append(entry)
+    return entries
+
+
+def _require(names: Iterable[str], known: Sequence[str], kind: str) -> None:
+    for name in names:
+        if name not in known:
+            raise UsageError(f"no {kind} is called '{name}'{suggestion(name, known)}")
+
+
+def _expanded(given: Iterable[Given]) -> Iterator[tuple[str, Path | Mapping[str, Any]]]:
+    seen = set()
+    for item in given:
+        if isinstance(item, Mapping):
+            yield DICT_NAME, item
+            continue
+        for path in _files(Path(item)):
+            name = Path(os.path.relpath(path)).as_posix()
+            if name not in seen:
+                seen.add(name)
+                yield name, path
+
+
+def _files(path: Path) -> list[Path]:
+    if not os.path.lexists(path):
+        raise UsageError(f"no file or directory is called {shlex.quote(str(path))}")
+    if not path.is_dir():
+        return [path]
+    # Hidden entries are other tools' files: .github, .venv, editors' locks, macOS's ._ copies.
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in (".yaml", ".yml")
+        and not file.is_dir()
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )

@@ -1,0 +1,1 @@
+"""Checks each kernel against a float64 numpy reference, within a derived bound."""

@@ -1,0 +1,144 @@
+"""Judges what a kernel stored against the intervals of its reference."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.dtypes import Array, DType
+from ..core.tensor import Tensor
+from ..planner.fusion import Group
+from .interval import Interval, distance, same
+from .reference import Block, evaluate_blocks, part
+
+Tolerance = tuple[float, float]
+"""rtol and atol."""
+
+
+@dataclass(frozen=True)
+class Element:
+    tensor: Tensor
+    index: tuple[int, ...]
+    expected: float
+    got: float
+    error: float
+    allowed: float
+    is_wrong: bool
+
+    @property
+    def severity(self) -> tuple[bool, float]:
+        return self.is_wrong, self.error / self.allowed if self.allowed else self.error
+
+    def __str__(self) -> str:
+        allowed = f"within {self.allowed:.2g}" if self.allowed else "exactly"
+        return f"at {list(self.index)}, got {self.got:.9g} and expected {self.expected:.9g} {allowed}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    elements: int
+    wrong: int
+    unchecked: int
+    worst: Element
+    """A wrong element if there is one, and of those the farthest out for its bound."""
+
+    @staticmethod
+    def merged(parts: Sequence[Comparison]) -> Comparison:
+        return Comparison(
+            sum(each.elements for each in parts),
+            sum(each.wrong for each in parts),
+            sum(each.unchecked for each in parts),
+            max((each.worst for each in parts), key=lambda element: element.severity),
+        )
+
+
+def compare(tensor: Tensor, block: Block, got: Array, expected: Interval, tolerance: Tolerance | None) -> Comparison:
+    """An element passes between its interval's ends, each rounded as the store would round it."""
+    value = np.broadcast_to(expected.value, got.shape)
+    if tolerance:
+        rtol, atol = tolerance
+        radius = np.where(np.isfinite(value), atol + rtol * np.abs(value), 0)
+        expected = Interval(value, value - radius, value + radius)
+    low, high = _as_stored(expected.low, tensor.dtype), _as_stored(expected.high, tensor.dtype)
+    actual = got.astype(np.float64)
+    checked = np.True_ if expected.unchecked is None else ~expected.unchecked
+    wrong = ~(((low <= actual) & (actual <= high)) | same(actual, value)) & checked
+    error = distance(actual, value)
+    allowed = expected.radius + _half_step(value, tensor.dtype)
+    if wrong.any():
+        ranking = np.where(wrong, np.nan_to_num(error / allowed, nan=np.inf), -1)
+    else:
+        ranking = np.where(checked & np.isfinite(error) & (allowed > 0), error / allowed, -1)
+    at = np.unravel_index(np.argmax(ranking), got.shape)
+    index = tuple(int(cut.start + offset) for cut, offset in zip(block, at, strict=True))
+    figures = [float(np.broadcast_to(array, got.shape)[at]) for array in (error, allowed)]
+    if ranking[at] < 0:
+        figures = [0.0, 0.0]
+    worst_error, worst_allowed = (
+        np.nan_to_num(figures[0], nan=np.inf, posinf=np.inf),
+        np.nan_to_num(figures[1]),
+    )
+    worst = Element(
+        tensor,
+        index,
+        float(value[at]),
+        float(actual[at]),
+        float(worst_error),
+        float(worst_allowed),
+        bool(wrong[at]),
+    )
+    unchecked = got.size - int(np.count_nonzero(np.broadcast_to(checked, got.shape)))
+    return Comparison(got.size, int(np.count_nonzero(wrong)), unchecked, worst)
+
+
+def _as_stored(values: Array, dtype: DType) -> Array:
+    return np.asarray(values).astype(dtype.numpy).astype(np.float64) if dtype.is_float else values
+
+
+def _half_step(value: Array, dtype: DType) -> Array | float:
+    """At least the error of rounding to the dtype. It is only shown: the verdict rounds the ends."""
+    if not dtype.is_float:
+        return 0.0
+    precision = np.finfo(dtype.numpy)
+    return np.asarray(np.maximum(np.abs(value), float(precision.smallest_normal)) * (float(precision.eps) / 2))
+
+
+def compare_group(
+    group: Group, arrays: Mapping[Tensor, Array], tolerance: Tolerance | None, wide: bool = False
+) -> Comparison:
+    """`arrays` has the group's inputs as the device held them, and what it stored."""
+
+    def inspect(block: Block, results: Mapping[Tensor, Interval]) -> Comparison:
+        parts = [compare(t, block, part(arrays[t], block), results[t], tolerance) for t in group.stored]
+        return Comparison.merged(parts)
+
+    return Comparison.merged(evaluate_blocks(group, arrays, inspect, wide))
+
+
+def compare_known(
+    group: Group,
+    arrays: Mapping[Tensor, Array],
+    tensor: Tensor,
+    known: Array,
+    unrounded: Array,
+    tolerance: Tolerance | None,
+) -> Comparison:
+    """Holds an output against a known answer. `unrounded` is its reference from the workload's inputs."""
+
+    def inspect(block: Block, results: Mapping[Tensor, Interval]) -> Comparison:
+        got, answer, reference = part(arrays[tensor], block), part(known, block), results[tensor]
+        if tolerance or not tensor.dtype.is_float:
+            return compare(tensor, block, got, Interval.exact(answer), tolerance)
+        # Earlier kernels have rounded, which the answer need not have done.
+        drift = np.nan_to_num(distance(reference.value, part(unrounded, block)), posinf=0)
+        radius = np.nan_to_num(reference.radius, posinf=0) + drift
+        low, high = (_as_stored(end, tensor.dtype) for end in (reference.low - drift, reference.high + drift))
+        # An answer and a result that each lie within the bound agree, though they lie on opposite sides.
+        rounded = _as_stored(answer, tensor.dtype)
+        agrees = (low <= rounded) & (rounded <= high)
+        ends = np.where(agrees, low, answer - radius), np.where(agrees, high, answer + radius)
+        return compare(tensor, block, got, Interval(answer, *ends), None)
+
+    return Comparison.merged(evaluate_blocks(group, arrays, inspect))

@@ -1,0 +1,84 @@
+"""A reference value, with the range of results that a correct kernel may give for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from ..core.dtypes import Array
+
+SMALLEST_NORMAL = 2.0**-126
+LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """Floats are float64 and integers int64. Where `unchecked` is set, nothing can be said."""
+
+    value: Array
+    low: Array
+    high: Array
+    unchecked: Array | None = None
+
+    @staticmethod
+    def exact(value: Array, unchecked: Array | None = None) -> Interval:
+        return Interval(value, value, value, unchecked)
+
+    @staticmethod
+    def of_stored(array: Array) -> Interval:
+        if array.dtype.kind != "f":
+            return Interval.exact(array.astype(np.int64))
+        value = array.astype(np.float64)
+        # A device may flush a subnormal f32 to zero.
+        subnormal = (np.abs(array) < SMALLEST_NORMAL) & (array != 0) if array.itemsize == 4 else np.False_
+        if not subnormal.any():
+            return Interval.exact(value)
+        flushed = np.where(subnormal, np.copysign(0, value), value)
+        return Interval(value, np.minimum(value, flushed), np.maximum(value, flushed))
+
+    @staticmethod
+    def around(value: Array, radius: Array, unchecked: Array | None) -> Interval:
+        """The result of f32 arithmetic, which turns what is beyond its range into infinity."""
+        reach = np.abs(value) + radius
+        if np.max(reach) <= LARGEST:
+            return Interval(value, value - radius, value + radius, unchecked)
+        radius = np.where(np.isfinite(value), radius, 0)
+        overflows = np.abs(value) - radius > LARGEST
+        unsure = ~(np.abs(value) + radius <= LARGEST) & ~overflows & ~np.isnan(value)
+        value = np.where(overflows, np.copysign(np.inf, value), value)
+        radius = np.where(unsure, 0, radius)
+        return Interval(value, value - radius, value + radius, either([unchecked, unsure]))
+
+    @property
+    def is_exact(self) -> bool:
+        return self.low is self.high
+
+    @property
+    def radius(self) -> Array:
+        return np.asarray(np.maximum(distance(self.low, self.value), distance(self.high, self.value)))
+
+    def map(self, change: Callable[[Array], Array]) -> Interval:
+        """The same rearrangement of every array."""
+        value = change(self.value)
+        unchecked = None if self.unchecked is None else change(np.broadcast_to(self.unchecked, self.value.shape))
+        if self.is_exact:
+            return Interval.exact(value, unchecked)
+        return Interval(value, change(self.low), change(self.high), unchecked)
+
+
+def same(a: Array, b: Array) -> Array:
+    return np.asarray((a == b) | ((a != a) & (b != b)))
+
+
+def distance(a: Array, b: Array) -> Array:
+    """abs(a - b), except that equal infinities and two NaNs are 0 apart."""
+    gap = np.abs(a - b)
+    return np.where(same(a, b), 0, gap) if np.isnan(np.max(gap)) else np.asarray(gap)
+
+
+def either(masks: Iterable[Array | None]) -> Array | None:
+    present = [mask for mask in masks if mask is not None and mask.any()]
+    return reduce(np.logical_or, present) if present else None

@@ -1,0 +1,1 @@
+"""From YAML to cases: positions, parameters and sweeps, validation, and tensor data."""

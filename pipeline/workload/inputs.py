@@ -1,0 +1,158 @@
+"""Input tensors: their declarations, and their data."""
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core import limits
+from ..core.dtypes import SPELLINGS, Array, DType
+from ..core.errors import Code, Refusal, WorkloadError
+from ..core.tensor import Layout, Shape, Tensor
+from .arrays import HUB_PREFIX, ArrayFile, convert, from_list
+from .schema import DATA_KEYS
+from .source import Place
+
+_CHUNK = 2**20
+
+
+@dataclass(frozen=True)
+class Input:
+    """A declared tensor. Its data is made on request, so that planning allocates nothing."""
+
+    tensor: Tensor
+    make: Callable[[], Array]
+    place: Place
+
+    def data(self) -> Array:
+        try:
+            return self.make()
+        except Refusal as refusal:
+            raise WorkloadError([self.place.refused(refusal)]) from None
+
+
+def declare(name: str, entry: Mapping[str, Any], seed: int, place: Place, override: Path | None) -> Input:
+    """`entry` has passed the schema. `override` is a file to use instead of its data."""
+    given = [key for key in DATA_KEYS if key in entry]
+    if len(given) > 1:
+        raise Refusal(Code.SCHEMA, f"'{name}' has both {given[0]} and {given[1]}; keep one", given[1])
+    if "key" in entry and "file" not in entry:
+        raise Refusal(Code.SCHEMA, "key goes with file", "key")
+    shape = tuple(map(int, entry["shape"])) if "shape" in entry else None
+    dtype = SPELLINGS[entry["dtype"]] if "dtype" in entry else None
+    make: Callable[[], Array]
+    if override:
+        file = ArrayFile(str(override), Path(), None, name)
+        shape, dtype, make = _from_file(file, shape, dtype or (None if "file" in entry else DType.F32))
+    elif "file" in entry:
+        file = ArrayFile(entry["file"], place.source.folder, entry.get("key"), name)
+        shape, dtype, make = _from_file(file, shape, dtype)
+    elif "values" in entry:
+        dtype = dtype or DType.F32
+        try:
+            values = convert(fitted(from_list(entry["values"]), shape), dtype)
+        except Refusal as refusal:
+            raise Refusal(refusal.code, refusal.message, "values") from None
+        shape, make = values.shape, values.copy
+    elif shape is None:
+        raise Refusal(Code.SCHEMA, f"'{name}' needs a shape, values or a file")
+    else:
+        dtype = dtype or DType.F32
+        make = _generator(name, entry, seed, shape, dtype)
+    if "layout" in entry and len(shape) != 4:
+        raise Refusal(Code.LAYOUT, f"a layout labels four axes, and '{name}' is {list(shape)}", "layout")
+    layout = Layout(entry["layout"]) if "layout" in entry else None
+    tensor = Tensor(name, shape, dtype, layout, entry.get("const", False))
+    check_size(tensor, "shape")
+    return Input(tensor, make, place)
+
+
+def check_size(tensor: Tensor, *path: str) -> None:
+    if tensor.nbytes > limits.TENSOR_BYTES:
+        most = limits.describe_bytes(limits.TENSOR_BYTES)
+        raise Refusal(Code.LIMIT, f"{tensor} is larger than the {most} that a tensor may take", *path)
+
+
+def fitted(array: Array, shape: Shape | None) -> Array:
+    """The array in `shape`, which a flat one takes on and any other must have."""
+    if shape is None or array.shape == shape:
+        return array
+    if array.ndim > 1:
+        raise Refusal(Code.SHAPE, f"the values have the shape {list(array.shape)}, not {list(shape)}")
+    if array.size != math.prod(shape):
+        raise Refusal(Code.SHAPE, f"there are {array.size} values, and {list(shape)} holds {math.prod(shape)}")
+    return array.reshape(shape)
+
+
+def _from_file(file: ArrayFile, shape: Shape | None, dtype: DType | None) -> tuple[Shape, DType, Callable[[], Array]]:
+    def described() -> tuple[Shape, DType]:
+        stored, natural = file.header()
+        if shape not in (None, stored):
+            message = f"{file.path} holds {list(stored)}, and '{file.name}' is declared as {list(shape or ())}"
+            raise Refusal(Code.SHAPE, message, "shape")
+        if len(stored) > limits.RANK or 0 in stored:
+            message = f"{file.path} holds {list(stored)}; a tensor has up to {limits.RANK} sizes, each from 1"
+            raise Refusal(Code.SHAPE, message, "file")
+        return stored, dtype or natural
+
+    def make() -> Array:
+        _, target = described()
+        return convert(file.load(), target)
+
+    if shape is not None and dtype and file.path.startswith(HUB_PREFIX):
+        # Fully declared, so checking the workload needs no download.
+        return shape, dtype, make
+    return *described(), make
+
+
+def _generator(name: str, entry: Mapping[str, Any], seed: int, shape: Shape, dtype: DType) -> Callable[[], Array]:
+    if "fill" in entry:
+        if not dtype.holds(entry["fill"]):
+            raise Refusal(Code.DATA, f"{entry['fill']} does not fit {dtype}", "fill")
+        return partial(np.full, shape, convert(np.array(entry["fill"], np.float64), dtype))
+    if "normal" in entry:
+        draw = _normal(dtype, *entry["normal"])
+    else:
+        default = (-1, 1) if dtype.is_float else dtype.limits if dtype.itemsize == 1 else (-1000, 1000)
+        draw = _uniform(dtype, *entry.get("uniform", default))
+
+    def make() -> Array:
+        digest = hashlib.sha256(f"{seed}:{name}".encode(errors="replace")).digest()
+        # numpy promises that RandomState's streams never change; Generator's may.
+        random = np.random.RandomState(np.random.PCG64(int.from_bytes(digest, "little")))
+        flat = np.empty(math.prod(shape), dtype.numpy)
+        with np.errstate(over="ignore"):
+            for start in range(0, flat.size, _CHUNK):
+                flat[start : start + _CHUNK] = draw(random, min(_CHUNK, flat.size - start))
+        return flat.reshape(shape)
+
+    return make
+
+
+_Draw = Callable[[np.random.RandomState, int], Array]
+
+
+def _normal(dtype: DType, mean: float, deviation: float) -> _Draw:
+    if not (math.isfinite(mean) and 0 <= deviation < math.inf):
+        raise Refusal(Code.DATA, "normal takes a finite mean and a standard deviation from 0", "normal")
+    if dtype.is_float:
+        return lambda random, count: random.normal(mean, deviation, count)
+    return lambda random, count: np.clip(np.rint(random.normal(mean, deviation, count)), *dtype.limits)
+
+
+def _uniform(dtype: DType, low: float, high: float) -> _Draw:
+    largest = float(np.finfo(dtype.numpy).max) if dtype.is_float else math.inf
+    if not (-largest <= low <= high <= largest and dtype.holds(low) and dtype.holds(high)):
+        message = f"uniform takes a low and then a high end that {dtype} holds, not {low} and {high}"
+        raise Refusal(Code.DATA, message, "uniform")
+    if not dtype.is_float:
+        return lambda random, count: random.randint(int(low), int(high) + 1, count, np.int64)
+    # Rounding to the dtype must not reach the open end.
+    ends = np.array([low, high], dtype.numpy)
+    top = float(np.nextafter(ends[1], ends[0]))
+    return lambda random, count: np.minimum(random.uniform(low, high, count), top)

@@ -1,0 +1,187 @@
+"""The workload's JSON Schema, generated from the operator tables.
+
+The strict form checks one entry after its parameters are in place. The published form is for editors:
+it also accepts `$NAME`, null and any letter case. `python -m aclrun.workload.schema` prints it.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ..core import limits
+from ..core.dtypes import SPELLINGS
+from ..core.errors import Code
+from ..core.tensor import Layout
+from ..ops import OPERATORS
+from ..ops.base import Attribute, Operator
+
+Schema = dict[str, Any]
+
+VERSION = 1
+DATA_KEYS = ("values", "fill", "uniform", "normal", "file")
+
+
+def _typed(kind: str | list[str], description: str, **more: Any) -> Schema:
+    return {"description": description, "type": kind, **more}
+
+
+def _word(words: Iterable[str], description: str) -> Schema:
+    return {"description": description, "enum": [str(word) for word in words]}
+
+
+def _mapping(description: str, properties: Schema, required: Iterable[str] = ()) -> Schema:
+    closed = {"properties": properties, "required": list(required), "additionalProperties": False}
+    return _typed("object", description, **closed)
+
+
+def _pair(description: str) -> Schema:
+    return _typed("array", description, items={"type": "number"}, minItems=2, maxItems=2)
+
+
+def _attribute(attribute: Attribute) -> Schema:
+    if attribute.words:
+        return _word(attribute.words, attribute.summary)
+    default = {} if attribute.default is None else {"default": attribute.default}
+    return _typed(attribute.type, attribute.summary, **default)
+
+
+_FILE = _typed("string", "A .npy, .npz or .safetensors file, relative to the workload, or hf://OWNER/REPO/FILE.")
+_KEY = _typed("string", "The array to take from a .npz or .safetensors file.")
+
+TENSOR = _mapping(
+    "An input tensor.",
+    {
+        "shape": _typed(
+            "array", "Sizes, outermost first.", items={"type": "integer", "minimum": 1}, maxItems=limits.RANK
+        ),
+        "dtype": _word(SPELLINGS, "The element type: f32 by default, or the file's."),
+        "layout": _word(Layout, "Labels the axes of a rank-4 tensor. It reorders nothing."),
+        "const": _typed("boolean", "The same on every run, like weights. Work on constants is done once."),
+        "values": _typed(["array", "number"], "The elements, nested or flat."),
+        "fill": _typed("number", "One value for every element."),
+        "uniform": _pair("Random data in [low, high). Integers include both ends."),
+        "normal": _pair("Random data with this [mean, standard deviation]."),
+        "file": _FILE,
+        "key": _KEY,
+    },
+)
+
+OPERATOR_NAME = _typed("object", "An operator.", properties={"op": _word(OPERATORS, "The operator.")}, required=["op"])
+
+
+def operator_schema(operator: Operator) -> Schema:
+    operands = f"The operands: {', '.join(operator.operands)}. _ is the previous result."
+    settings = {setting.name: _attribute(setting) for setting in operator.settings}
+    return _mapping(
+        operator.summary,
+        {
+            "op": _typed("string", operator.summary),
+            "in": _typed(["array", "string", "number"], operands, items={"type": ["string", "number"]}),
+            "out": _typed("string", "A new name for the result."),
+            **{attribute.name: _attribute(attribute) for attribute in operator.attributes},
+            "settings": _mapping("How to compute it. Settings never change the meaning.", settings),
+        },
+        required=["op", *(attribute.name for attribute in operator.attributes if attribute.required)],
+    )
+
+
+_TOLERANCE = {name: _typed("number", "As in numpy.allclose; 0 if left out.", minimum=0) for name in ("rtol", "atol")}
+_KNOWN_ANSWER = _mapping("A list, or a file.", {"file": _FILE, "key": _KEY}, required=["file"])
+
+EXPECT = _mapping(
+    "What must hold besides agreement with numpy.",
+    {
+        "values": _typed(
+            "object",
+            "Known answers, by output.",
+            additionalProperties=_KNOWN_ANSWER | {"type": ["array", "number", "object"]},
+        ),
+        "kernels": _typed("integer", "The most fused groups that the plan may have.", minimum=0),
+        "error": _word(Code, "The workload must be refused with this code."),
+        "tolerance": _mapping("Replaces the derived error bound.", _TOLERANCE),
+    },
+)
+
+_SWEEP_VALUES = {"type": "array", "minItems": 1}
+
+OUTLINE = _mapping(
+    "Tensors, and the operators to run on them.",
+    {
+        "version": _typed("integer", "The format's version.", minimum=1, maximum=VERSION),
+        "description": _typed("string", "Free text."),
+        "tags": _typed("array", "Words to select by.", items={"type": "string"}),
+        "params": _typed("object", "Values for $NAME and $(EXPR)."),
+        "sweep": _typed(
+            ["object", "array"],
+            "A mapping of lists (every combination) or a list of mappings (those cases).",
+            additionalProperties=_SWEEP_VALUES,
+            items={"type": "object"},
+            minItems=1,
+        ),
+        "seed": _typed("integer", "For generated data.", minimum=0, default=0),
+        "tensors": _typed("object", "The inputs, by name."),
+        "ops": _typed("array", "The operators, in order.", minItems=1),
+        "outputs": _typed(
+            ["array", "string"],
+            "The results to store and report; by default the last operator's.",
+            items={"type": "string"},
+            minItems=1,
+        ),
+        "expect": _typed("object", EXPECT["description"]),
+    },
+    required=["tensors", "ops"],
+) | {"patternProperties": {"^x-": {"description": "Ignored: a home for YAML anchors."}}}
+
+
+def _any_case(words: Iterable[str]) -> Schema:
+    either_case = (re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", word) for word in words)
+    return {"type": "string", "pattern": f"^({'|'.join(either_case)})$"}
+
+
+def _lenient(schema: Schema, optional: bool = False) -> Schema:
+    """The same schema, accepting a parameter for any value and a word in any letter case."""
+    inner = dict(schema)
+    if "properties" in schema:
+        inner["properties"] = {
+            name: _lenient(part, name not in schema["required"]) for name, part in schema["properties"].items()
+        }
+    for keyword in ("items", "additionalProperties"):
+        if isinstance(schema.get(keyword), dict):
+            inner[keyword] = _lenient(schema[keyword], optional=keyword != "items")
+    described = {"description": inner.pop("description")} if "description" in inner else {}
+    choices = [inner, {"$ref": "#/definitions/parameter"}]
+    if "enum" in schema:
+        choices.append(_any_case(schema["enum"]))
+    return described | {"anyOf": [*choices, {"type": "null"}] if optional else choices}
+
+
+def published() -> Schema:
+    entry = _lenient(OPERATOR_NAME)
+    # One condition per operator, so an editor shows that operator's keys and errors alone.
+    entry["anyOf"][0]["allOf"] = [
+        {
+            "if": {"properties": {"op": _any_case([name])}, "required": ["op"]},
+            "then": _lenient(operator_schema(operator))["anyOf"][0],
+        }
+        for name, operator in OPERATORS.items()
+    ]
+    outline = {
+        name: part if name in OUTLINE["required"] else {"anyOf": [part, {"type": "null"}]}
+        for name, part in OUTLINE["properties"].items()
+    }
+    outline["tensors"] = outline["tensors"] | {"additionalProperties": _lenient(TENSOR, optional=True)}
+    outline["ops"] = outline["ops"] | {"items": entry, "maxItems": limits.OPERATORS}
+    outline["expect"] = _lenient(EXPECT, optional=True)
+    parameter = _typed("string", "A parameter, $NAME, or an expression, $(EXPR).", pattern=r"^\$([^(]+|\(.+\))$")
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": f"aclrun workload, version {VERSION}",
+        **OUTLINE,
+        "properties": outline,
+        "definitions": {"parameter": parameter},
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(published(), indent=1))

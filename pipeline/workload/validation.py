@@ -1,0 +1,93 @@
+"""Checks entries against their schemas, and words the errors for people."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from jsonschema import Draft7Validator, ValidationError
+
+from ..core.errors import Code, Problem, suggestion
+from .schema import Schema
+from .source import Place
+
+_TYPE_NAMES = {
+    "array": "a list",
+    "boolean": "true or false",
+    "integer": "a whole number",
+    "number": "a number",
+    "object": "a mapping",
+    "string": "text",
+}
+
+
+def show(value: Any) -> str:
+    """A value as a message quotes it."""
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    if isinstance(value, str):
+        return ascii(value[:60]) if not value.isprintable() else f"'{value[:60]}'"
+    return "empty" if value is None else json.dumps(value, default=repr)
+
+
+def fold_case(entry: Any, schema: Schema) -> Any:
+    """The entry with its words from fixed sets in lower case."""
+    if not isinstance(entry, dict):
+        return entry
+    known = schema["properties"]
+    return {
+        key: value.lower() if isinstance(value, str) and "enum" in known.get(key, ()) else value
+        for key, value in entry.items()
+    }
+
+
+def validate(entry: Any, schema: Schema, place: Place, subject: str) -> list[Problem]:
+    """`subject` names the entry in messages."""
+    errors = Draft7Validator(schema).iter_errors(entry)
+    return [problem for error in errors for problem in _problems(error, place, subject)]
+
+
+def _problems(error: ValidationError, place: Place, subject: str) -> Iterator[Problem]:
+    path = tuple(error.absolute_path)
+    place = place.at(*path)
+    keys = [step for step in path if isinstance(step, str)]
+    if keys:
+        subject = f"each item of '{keys[-1]}'" if isinstance(path[-1], int) else f"'{keys[-1]}'"
+    schema: Any = error.schema
+    entry: Any = error.instance
+    if error.validator == "additionalProperties":
+        for key in entry.keys() - schema["properties"].keys():
+            if not (key.startswith("x-") and "patternProperties" in schema):
+                code = Code.SETTING if keys == ["settings"] else Code.SCHEMA
+                advice = _key_advice(key, schema)
+                yield place.at(key).problem(code, f"{subject} has no key {show(key)}{advice}", key=True)
+    elif error.validator == "required":
+        for key in schema["required"]:
+            if key not in entry:
+                yield place.problem(Code.SCHEMA, f"{subject} needs the key '{key}'")
+    else:
+        yield place.problem(Code.SCHEMA, f"{subject} {_complaint(error, schema)}")
+
+
+def _key_advice(key: str, schema: Schema) -> str:
+    if ":" in key:
+        return "; put a space after the colon"
+    return suggestion(key, schema["properties"])
+
+
+def _complaint(error: ValidationError, schema: Schema) -> str:
+    value: Any = error.instance
+    match error.validator:
+        case "type":
+            types = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+            wanted = " or ".join(_TYPE_NAMES[name] for name in types)
+            quote = "; put it in quotes" if "string" in types and isinstance(value, int | float) else ""
+            return f"must be {wanted}, not {show(value)}{quote}"
+        case "enum":
+            return f"cannot be {show(value)}{suggestion(str(value), schema['enum'])}"
+        case "minimum":
+            return f"must be at least {schema['minimum']}, not {value}"
+        case "minItems":
+            return f"has {len(value)} items, and needs at least {schema['minItems']}"
+        case "maxItems":
+            return f"has {len(value)} items, and may have at most {schema['maxItems']}"
+    return f"is wrong: {error.message}"
