@@ -46,7 +46,7 @@ INLINE void multiply_{{ rows }}_rows(LHS_SPACE const float *lhs, RHS_SPACE const
 
 {% endfor %}
 /* A block of rhs stays in the L2 cache, cut into panels, while strips of lhs pass through the L1 cache. */
-KERNEL {{ entry }}(PARAMETERS) {
+KERNEL {
   const index item = get_global_id(0), batch = item / (BLOCKS_M * BLOCKS_N);
   const index first_m = item % BLOCKS_M * BLOCK_M, end_m = MIN(first_m + BLOCK_M, M);
   const index first_n = item / BLOCKS_M % BLOCKS_N * BLOCK_N;

@@ -4,7 +4,7 @@
 #define VECTORS_PER_ROW {{ vectors_per_row }}
 #define VECTORS_PER_ITEM {{ tile.vectors_per_item }}
 
-KERNEL {{ entry }}(PARAMETERS) {
+KERNEL {
   const index first = get_global_id(0) * VECTORS_PER_ITEM;
   const index end = first + VECTORS_PER_ITEM < VECTORS ? first + VECTORS_PER_ITEM : VECTORS;
   for (index at = first; at < end; at++)

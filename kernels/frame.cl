@@ -4,7 +4,10 @@ typedef {{ index_type }} index;
 #define PARAMETERS \
   {{ parameters | join(", \\\n  ") }}
 #define TENSORS {{ arguments | join(", ") }}
-#define KERNEL __kernel __attribute__((reqd_work_group_size({{ group_size }}, 1, 1))) void
+{# Only the kernel's own parameters are restrict: on an inlined function's, Oclgrind stops. #}
+#define KERNEL \
+  __kernel __attribute__((reqd_work_group_size({{ group_size }}, 1, 1))) void {{ entry }}( \
+  {{ parameters | map("replace", "*", "*restrict ") | join(", \\\n  ") }})
 {% if problem is defined %}
 #define BATCHES {{ problem.batch.size }}
 #define M {{ problem.m.size }}

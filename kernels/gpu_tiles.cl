@@ -79,7 +79,7 @@ INLINE void multiply_step(float4 sums[QUADS_M * 4][QUADS_N], const float4 *left,
 }
 
 /* Two blocks of each operand, and two steps in registers: one is multiplied while the next arrives. */
-KERNEL {{ entry }}(PARAMETERS) {
+KERNEL {
   __local float4 lhs[2][BLOCK_K * LHS_STRIDE], rhs[2][BLOCK_K * RHS_STRIDE];
   const uint item = get_local_id(0), group = get_group_id(0), block = group % (BLOCKS_M * BLOCKS_N);
   const index batch = group / (BLOCKS_M * BLOCKS_N) % BATCHES, part = group / (BLOCKS_M * BLOCKS_N * BATCHES);

@@ -13,7 +13,7 @@ INLINE float lane_sum(vec v) {
 
 }
 
-KERNEL {{ entry }}(PARAMETERS) {
+KERNEL {
 {% if tile.team > 1 %}
   __local float shared[COLUMNS][GROUP_SIZE];
 {% endif %}

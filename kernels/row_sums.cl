@@ -9,7 +9,7 @@ typedef {{ vector("float", tile.lanes) }} vec;
 #define BLOCKS_N ((N + BLOCK_N - 1) / BLOCK_N)
 #define PART_DEPTH {{ part_depth }}
 
-KERNEL {{ entry }}(PARAMETERS) {
+KERNEL {
 {% if tile.team > 1 %}
   __local vec shared[TEAM][ACROSS];
 {% endif %}

@@ -80,4 +80,4 @@ class LaunchBuilder:
 
     def _parameter(self, tensor: Tensor, name: str) -> str:
         const = "" if tensor in self._writes else "const "
-        return f"__global {const}{syntax.STORAGE[tensor.dtype]} *restrict {name}"
+        return f"__global {const}{syntax.STORAGE[tensor.dtype]} *{name}"

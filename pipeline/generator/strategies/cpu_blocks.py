@@ -42,7 +42,7 @@ class CpuBlocks(Strategy):
         if not (isinstance(computation, Contraction) and device.is_cpu):
             return []
         # Each tile leaves registers for one row of rhs and one element of lhs.
-        tiles = [(6, 4), (8, 3), (12, 2), (12, 1)] if device.vector_registers >= 32 else [(6, 2), (4, 3), (12, 1)]
+        tiles = [(6, 4), (8, 3), (12, 2), (12, 1)] if device.vector_registers >= 32 else [(6, 2), (12, 1)]
 
         def cycles(tile: tuple[int, int]) -> float:
             rows, vectors = min(tile[0], computation.m.size), tile[1]
