@@ -1,0 +1,34 @@
+"""Descriptions of devices that need not be attached."""
+
+import copy
+from dataclasses import replace
+
+from aclrun.core.device import DeviceInfo, DeviceKind
+
+_AVX2 = DeviceInfo("avx2", "described", "1", DeviceKind.CPU, 4, 4096, 2**18, 2**40, 2**38, 8, 16)
+_GPU = DeviceInfo("gpu", "described", "1", DeviceKind.GPU, 132, 1024, 48 * 1024, 2**40, 2**38)
+
+DESCRIBED = {
+    "avx2": _AVX2,
+    "avx512": replace(_AVX2, name="avx512", compute_units=16, vector_lanes=16, vector_registers=32),
+    "neon": replace(_AVX2, name="neon", compute_units=8, vector_lanes=4, vector_registers=32),
+    "gpu": _GPU,
+    "small_gpu": replace(_GPU, name="small_gpu", compute_units=2, max_work_group=32, local_bytes=4096),
+}
+"""Any OpenCL device can run what is generated for these."""
+
+NVIDIA = replace(_GPU, name="nvidia", inline_ptx=True)
+
+
+def posing_as(device, name):
+    """The real device, for which kernels are generated as for a described one, within its own limits."""
+    described, real = DESCRIBED[name], device.info
+    posing = copy.copy(device)
+    posing.info = replace(
+        described,
+        max_work_group=min(described.max_work_group, real.max_work_group),
+        local_bytes=min(described.local_bytes, real.local_bytes),
+        memory_bytes=real.memory_bytes,
+        max_buffer_bytes=real.max_buffer_bytes,
+    )
+    return posing

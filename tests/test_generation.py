@@ -1,0 +1,115 @@
+"""Programs for described devices: their limits, their buffers and their text. No device is needed."""
+
+import itertools
+import math
+import re
+
+import pytest
+
+from aclrun.generator.generate import generate
+from aclrun.generator.strategies import STRATEGIES, candidates
+from aclrun.planner.lowering import lower
+from tests.support.devices import DESCRIBED, NVIDIA
+from tests.support.graphs import random_graph
+from tests.support.products import forcing, product, strategies_for
+from tests.support.running import op, plan_of, tensor, workload
+
+DEVICES = [*DESCRIBED.values(), NVIDIA]
+on_each_device = pytest.mark.parametrize("info", DEVICES, ids=lambda info: info.name)
+
+
+def sources(given, info):
+    return [launch.source for launch in generate(plan_of(given), info).launches]
+
+
+def test_the_described_devices_reach_every_strategy():
+    reached = {name for info in DEVICES for name in strategies_for(info)}
+    assert reached | {"elementwise"} == {strategy.name for strategy in STRATEGIES}
+
+
+@on_each_device
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (1, 4096, 4096), (4099, 3, 517), (67, 131, 2053), (1024, 1024, 1024)])
+@pytest.mark.parametrize("adj_rhs", [False, True])
+def test_every_candidate_keeps_to_the_devices_limits(info, sizes, adj_rhs):
+    plan = plan_of(product(*sizes, adj_rhs=adj_rhs, dtype="f16", after="gelu"))
+    legal = candidates(lower(plan.groups[0]), info)
+    assert legal
+    assert all(getattr(settings, "local_bytes", 0) <= info.local_bytes for settings in legal)
+    for settings in legal[:: -(-len(legal) // 6)]:
+        for launch in generate(plan, info, forcing(settings)).launches:
+            assert math.prod(launch.local_size) <= info.max_work_group
+            assert all(
+                size > 0 and size % group == 0
+                for size, group in zip(launch.global_size, launch.local_size, strict=True)
+            )
+            assert "cl_khr_fp16" not in launch.source
+            assert info.inline_ptx or "__asm__" not in launch.source
+
+
+@pytest.mark.parametrize("name", ["avx2", "avx512", "neon"])
+def test_a_cpu_gets_vectors_of_its_own_width(name):
+    info = DESCRIBED[name]
+    for given in (product(256, 256, 256), workload({"x": tensor(4096)}, op("gelu", "x"))):
+        assert f"float{info.vector_lanes} " in sources(given, info)[-1]
+
+
+@on_each_device
+@pytest.mark.parametrize("rows", [1, 300])
+def test_names_and_descriptions_never_enter_the_source(info, rows):
+    def named(x, w, y):
+        ops = op("sigmoid", x), op("matmul", "_", w), op("exp", out=y)
+        return workload({x: tensor(rows, 2048), w: tensor(2048, 300, const=True)}, *ops, description=y)
+
+    assert sources(named("*/ zebra", 'é"\n#error', "{{ 7 }} float"), info) == sources(named("x", "w", "y"), info)
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    "given",
+    [
+        workload({"x": tensor(2**31 + 5, dtype="u8")}, op("add", "x", 1)),
+        workload({"x": tensor(2**16, 1), "y": tensor(2**16)}, op("mul", "x", "y")),
+        product(2**16, 2**16, 16),
+        product(1, 2**16, 2**16),
+        product(1, 2**16, 2**16, adj_rhs=True),
+        product(64, 2**16, 2**16, const="b"),
+    ],
+    ids=["flat", "broadcast", "result", "rows", "columns", "constant"],
+)
+def test_huge_tensors_get_64_bit_indices(info, given):
+    huge = [each for each in generate(plan_of(given), info).launches if max(t.size for t in each.arguments) >= 2**31]
+    assert huge
+    assert all(re.search(r"typedef\s+long\s+index;", launch.source) for launch in huge)
+
+
+def test_equal_layers_share_one_source():
+    given = workload({"x": tensor(64, 64), "w": tensor(64, 64)}, op("matmul", "x", "x"), *[op("matmul", "_", "w")] * 2)
+    _, second, third = generate(plan_of(given), DESCRIBED["gpu"]).kernels
+    assert [launch.source for launch in second.launches] == [launch.source for launch in third.launches]
+
+
+def test_a_constant_is_packed_once():
+    launches = generate(plan_of(product(256, 256, 256, const="b")), DESCRIBED["avx2"]).launches
+    assert [launch.once for launch in launches] == [True, False]
+
+
+def test_a_chain_alternates_between_two_buffers():
+    plan = plan_of(workload({"x": tensor(100)}, op("neg", "x"), *[op("exp")] * 20), fuse=False)
+    input_and_output = 2
+    assert generate(plan, DESCRIBED["avx2"]).buffer_bytes == (400,) * (input_and_output + 2)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_tensors_share_a_buffer_only_if_never_alive_together(seed):
+    plan = plan_of(random_graph(seed, 25, (3, 70, 70), matmuls=0.2), fuse=seed % 2 == 0)
+    program = generate(plan, DEVICES[seed // 2])
+    uses = {}
+    for time, launch in enumerate(program.launches):
+        for argument in launch.arguments:
+            uses.setdefault(argument, []).append(time)
+    kept = {*plan.graph.inputs, *plan.graph.outputs.values()}
+    assert all(used.nbytes <= program.buffer_bytes[program.buffer_of[used]] for used in uses)
+    for first, second in itertools.combinations(uses, 2):
+        if program.buffer_of[first] == program.buffer_of[second]:
+            assert not any(each.const or each in kept for each in (first, second))
+            assert max(uses[first]) < min(uses[second])

@@ -1,0 +1,51 @@
+"""A slice of the property tests on a real GPU, which alone runs its driver's compiler and the inline PTX."""
+
+import pytest
+
+from aclrun.core.dtypes import DType
+from tests.support.elements import check_accuracy, check_every_row, check_rounding_to_f16
+from tests.support.graphs import check_random_graph
+from tests.support.products import check_random_product, check_special_values, check_split_sum, product
+from tests.support.running import verified
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("dtype", DType)
+def test_every_row(gpu, dtype):
+    check_every_row(gpu, dtype)
+
+
+def test_exp_erf_and_tanh_are_within_a_few_ulp(gpu):
+    check_accuracy(gpu)
+
+
+def test_rounding_to_f16_is_numpys_bit_for_bit(gpu):
+    check_rounding_to_f16(gpu)
+
+
+@pytest.mark.parametrize("number", range(30, 66))
+def test_random_product(gpu, number):
+    check_random_product(gpu, number)
+
+
+@pytest.mark.parametrize(("m", "adj_rhs"), [(3, False), (3, True), (19, False)])
+def test_infinities_and_nan_reach_only_their_own_rows_and_columns(gpu, m, adj_rhs):
+    check_special_values(gpu, m, adj_rhs)
+
+
+@pytest.mark.parametrize("strategy", ["gpu_tiles", "row_dots", "row_sums"])
+def test_a_split_sum_is_finished_once(gpu, strategy):
+    check_split_sum(gpu, strategy)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+@pytest.mark.parametrize("m", [1, 1025])
+def test_aligned_product_that_fills_the_device(gpu, m, dtype):
+    given = product(m, 2048, 512, adj_rhs=True, dtype=dtype, const="b", after="gelu")
+    assert len(verified(given, gpu).result.kernels) == 1
+
+
+@pytest.mark.parametrize("seed", range(20, 28))
+def test_elementwise_graph(gpu, seed):
+    check_random_graph(gpu, seed, 12)

@@ -1,0 +1,51 @@
+"""Seeded products for every strategy. Those of other devices are plain OpenCL C, so they run here too."""
+
+import numpy as np
+import pytest
+
+from tests.support.devices import posing_as
+from tests.support.products import check_random_product, check_special_values, check_split_sum, product
+from tests.support.running import verified
+
+CASES_PER_DESCRIPTION = {"gpu": 21, "small_gpu": 6, "avx2": 3, "avx512": 9, "neon": 6}
+
+
+@pytest.mark.parametrize("number", range(30))
+def test_random_product(device, number):
+    check_random_product(device, number)
+
+
+@pytest.mark.parametrize(
+    ("name", "number"), [(name, number) for name, count in CASES_PER_DESCRIPTION.items() for number in range(count)]
+)
+def test_random_product_for_another_device(device, name, number):
+    check_random_product(posing_as(device, name), number)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "batches"),
+    [
+        (1, 1, 1, ((), ())),
+        (None, None, 131, ((), ())),
+        (None, 13, 31, ((), (2, 3))),
+        (13, None, 31, ((2, 3), ())),
+        (13, 17, 1, ((2, 1, 2, 1), (3, 1, 2))),
+    ],
+    ids=["ones", "dot", "vector by batch", "batch by vector", "outer at rank 6"],
+)
+def test_degenerate_shapes_agree_with_numpys_matmul(device, m, n, k, batches):
+    given = product(m, n, k, batches=batches)
+    random = np.random.default_rng(0)
+    data = {name: random.integers(-9, 9, entry["shape"]).astype("f4") for name, entry in given["tensors"].items()}
+    np.testing.assert_array_equal(verified(given, device, data=data).outputs["sum"], data["a"] @ data["b"], strict=True)
+
+
+@pytest.mark.parametrize("name", ["avx2", "gpu"])
+@pytest.mark.parametrize(("m", "adj_rhs"), [(3, False), (3, True), (19, False)])
+def test_infinities_and_nan_reach_only_their_own_rows_and_columns(device, name, m, adj_rhs):
+    check_special_values(posing_as(device, name), m, adj_rhs)
+
+
+@pytest.mark.parametrize("strategy", ["gpu_tiles", "row_dots", "row_sums"])
+def test_a_split_sum_is_finished_once(device, strategy):
+    check_split_sum(posing_as(device, "gpu"), strategy)
