@@ -89,7 +89,10 @@ OPERATORS = (
     _binary("sub", "a - b. Integers wrap.", np.subtract, dtypes=_WRAPPING, **_rounded),
     _binary("mul", "a * b. Integers wrap.", np.multiply, dtypes=(*FLOATS, DType.S32), **_rounded),
     _binary("div", "a / b.", np.divide, own_error=accuracy.library, pole=lambda a, b: spans_zero(b)),
-    _binary("pow", "a to the power b.", np.power, definition=_power, own_error=accuracy.library, pole=_power_pole),
+    # np.power takes a square root for a lone exponent of 0.5, which differs from pow at -0 and -inf.
+    _binary(
+        "pow", "a to the power b.", np.float_power, definition=_power, own_error=accuracy.library, pole=_power_pole
+    ),
     _binary("min", "The smaller of a and b; NaN if either is.", np.minimum, dtypes=DType, **SELECTING),
     _binary("max", "The larger of a and b; NaN if either is.", np.maximum, dtypes=DType, **SELECTING),
     _primitive("neg", "-x.", np.negative, monotonic=True),
