@@ -37,16 +37,27 @@
     if (outer >= {{ quads // across }}) continue;
 {% endif %}
 {% endmacro %}
-INLINE void fetch_{{ side.name }}(PARAMETERS, float4 *fetched, int item, index batch, index first, index k) {
+{# Rows and columns past the edge repeat the last one, which costs no test. Their results are not stored. #}
+{% macro clamped(position, span) %}
+{{ "min(%s, (index)%d)" % (position, side.size - span) if side.size % side.block else position -}}
+{% endmacro %}
+{% for which in ("", "last_") %}
+{% set load = "load_" ~ which ~ side.name %}
+INLINE void fetch_{{ which }}{{ side.name }}(PARAMETERS, float4 *fetched, int item, index batch, index first, index k) {
 {{ each_quad() -}}
 {% if side.along_k %}
-    fetched[i] = load_{{ side.name }}(TENSORS, batch, first + outer, k + inner * 4);
+    fetched[i] = {{ load }}(TENSORS, batch, {{ clamped("first + outer", 1) }}, k + inner * 4);
+{% elif side.lanes == 4 %}
+    fetched[i] = {{ load }}(TENSORS, batch, {{ clamped("first + inner * 4", 4) }}, k + outer);
 {% else %}
-    fetched[i] = load_{{ side.name }}(TENSORS, batch, first + inner * 4, k + outer);
+{% for at in range(4) %}
+    fetched[i].s{{ at }} = {{ load }}(TENSORS, batch, {{ clamped("first + inner + %d" % (at * across), 1) }}, k + outer);
+{% endfor %}
 {% endif %}
   }
 }
 
+{% endfor %}
 INLINE void keep_{{ side.name }}(__local float4 *block, const float4 *fetched, int item) {
 {{ each_quad() -}}
 {% if side.along_k %}
@@ -54,8 +65,13 @@ INLINE void keep_{{ side.name }}(__local float4 *block, const float4 *fetched, i
 {% for at in range(4) %}
     column[{{ at }} * 4 * {{ NAME }}_STRIDE] = fetched[i].s{{ at }};
 {% endfor %}
-{% else %}
+{% elif side.lanes == 4 %}
     block[outer * {{ NAME }}_STRIDE + inner] = fetched[i];
+{% else %}
+    __local float *row = (__local float *)(block + outer * {{ NAME }}_STRIDE) + inner;
+{% for at in range(4) %}
+    row[{{ at * across }}] = fetched[i].s{{ at }};
+{% endfor %}
 {% endif %}
   }
 }
@@ -82,7 +98,7 @@ INLINE void multiply_step(float4 sums[QUADS_M * 4][QUADS_N], const float4 *left,
 KERNEL {
   __local float4 lhs[2][BLOCK_K * LHS_STRIDE], rhs[2][BLOCK_K * RHS_STRIDE];
   const uint item = get_local_id(0), group = get_group_id(0), block = group % (BLOCKS_M * BLOCKS_N);
-  const index batch = group / (BLOCKS_M * BLOCKS_N) % BATCHES, part = group / (BLOCKS_M * BLOCKS_N * BATCHES);
+  const index batch = group / (BLOCKS_M * BLOCKS_N) % BATCHES, part = {{ "group / (BLOCKS_M * BLOCKS_N * BATCHES)" if tile.parts > 1 else 0 }};
   const uint band = block / (BAND * BLOCKS_N) * BAND, in_band = block % (BAND * BLOCKS_N);
   const uint band_rows = min((uint)BAND, BLOCKS_M - band);
   const index first_m = (index)(band + in_band % band_rows) * BLOCK_M, first_n = (index)(in_band / band_rows) * BLOCK_N;
@@ -95,9 +111,10 @@ KERNEL {
   #pragma unroll
   for (int i = 0; i < QUADS_M * 4 * QUADS_N; i++) sums[i / QUADS_N][i % QUADS_N] = 0;
 
-  index k = part * PART_DEPTH;
-  fetch_lhs(TENSORS, lhs_fetched, item, batch, first_m, k);
-  fetch_rhs(TENSORS, rhs_fetched, item, batch, first_n, k);
+  /* The last block of K goes first: it alone can be ragged, so the loop needs no test. */
+  const index first_k = part * PART_DEPTH, last_k = (min(first_k + PART_DEPTH, (index)K) - 1) / BLOCK_K * BLOCK_K;
+  fetch_last_lhs(TENSORS, lhs_fetched, item, batch, first_m, last_k);
+  fetch_last_rhs(TENSORS, rhs_fetched, item, batch, first_n, last_k);
   keep_lhs(lhs[0], lhs_fetched, item);
   keep_rhs(rhs[0], rhs_fetched, item);
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -105,8 +122,7 @@ KERNEL {
 
   int now = 0;
   #pragma unroll 1
-  for (int done = BLOCK_K; done < PART_DEPTH; done += BLOCK_K) {
-    k += BLOCK_K;
+  for (index k = first_k; k < last_k; k += BLOCK_K) {
     fetch_lhs(TENSORS, lhs_fetched, item, batch, first_m, k);
     fetch_rhs(TENSORS, rhs_fetched, item, batch, first_n, k);
     #pragma unroll

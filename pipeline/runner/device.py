@@ -1,9 +1,10 @@
 """One OpenCL device that has passed a trial: its description, its queue and its built kernels."""
 
+import mmap
 import shutil
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..core.errors import DeviceError
 from .environment import cache_folder
 
 _BUILDS_KEPT = 256
+_HUGE_PAGE = 2**21
 
 # A device can be listed and still fail every build. The compiler also knows the CPU's real vectors.
 _TRIAL = """
@@ -64,6 +66,18 @@ class Device:
             program = cl.Program(self.context, source)
             program.build(["-w"], cache_dir=str(cache_folder() / "builds"))
             return program
+
+    def allocate(self, size: int) -> cl.Buffer:
+        if not (is_cpu(self.handle) and size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE")):
+            return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+        # A driver's own memory has small pages, whose translation slows strided and streaming access.
+        memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+        with suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        pages = np.frombuffer(memory, np.uint8)
+        start = -pages.ctypes.data % _HUGE_PAGE
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+        return cl.Buffer(self.context, flags, hostbuf=pages[start : start + size])
 
     def _trial(self) -> tuple[int, int]:
         facts = np.zeros(2, np.int32)

@@ -51,8 +51,7 @@ class Executable:
 
     def allocate(self) -> None:
         with driver_errors():
-            context = self.device.context
-            self._buffers = [cl.Buffer(context, cl.mem_flags.READ_WRITE, size) for size in self.program.buffer_bytes]
+            self._buffers = [self.device.allocate(size) for size in self.program.buffer_bytes]
             for launch, kernel in self._kernels.items():
                 for position, tensor in enumerate(launch.arguments):
                     kernel.set_arg(position, self.buffer(tensor))

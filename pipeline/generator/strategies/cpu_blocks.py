@@ -1,7 +1,7 @@
 """Matrix products on a CPU: a register tile inside blocks that fit the caches."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeGuard
 
 from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
@@ -15,11 +15,10 @@ from ..source import LaunchBuilder
 from . import operands
 from .base import Strategy, ceil_div, round_up
 
-_RHS_BLOCK_FLOATS = 48 * 1024
-"""192 KiB, which leaves room for the other operand in any current L2 cache."""
+_RHS_BLOCK_FLOATS = 64 * 1024
+"""256 KiB, which leaves room for the other operand in a current L2 cache."""
 _PARTIAL_FLOATS = 64 * 1024
-_DEEPEST = 1024
-_ITEMS_PER_CORE = 4
+_MOST_BLOCKS_PER_CORE = 8
 
 
 @dataclass(frozen=True)
@@ -55,27 +54,23 @@ class CpuBlocks(Strategy):
     def _blocked(cls, problem: Contraction, device: DeviceInfo, rows: int, vectors: int) -> Self:
         m, n, k, lanes = problem.m.size, problem.n.size, problem.k.size, device.vector_lanes
         rows, width = min(rows, m), vectors * lanes
-        deepest = min(_DEEPEST, _RHS_BLOCK_FLOATS // (2 * width))
+        deepest = _RHS_BLOCK_FLOATS // max(2 * width, 64)
         block_k = k if k <= deepest else _even(k, deepest, lanes)
-        block_n = _even(n, _RHS_BLOCK_FLOATS // block_k, width)
-        block_m = _even(m, m if block_k == k else _PARTIAL_FLOATS // block_n, rows)
+        # What fetching a block costs, in rows and in columns of arithmetic.
+        rhs_cost = 3 if _packs_once(problem) else 16
+        lhs_cost = 2 if _lies_in_rows(problem.lhs, problem.m, problem.k) else 12
 
-        def imbalance() -> float:
-            items = problem.batch.size * ceil_div(m, block_m) * ceil_div(n, block_n)
-            busiest = ceil_div(items, device.compute_units) * min(block_m, m) * min(block_n, n)
-            uneven = busiest * device.compute_units / (problem.batch.size * m * n)
-            return uneven if items >= _ITEMS_PER_CORE * device.compute_units else 2.0
+        def duration(block: tuple[int, int]) -> float:
+            items = problem.batch.size * ceil_div(m, block[0]) * ceil_div(n, block[1])
+            each = (block[0] + rhs_cost) * (block[1] + lhs_cost) * k + 30_000
+            # Cores never run quite evenly, which costs less with small blocks.
+            return each * (ceil_div(items, device.compute_units) + 0.3)
 
-        # Smaller blocks share the work more evenly. Cutting rows repeats the packing, so it comes second.
-        tall = rows * (8 if _packs_once(problem) else 64)
-        while imbalance() > 1.03 and block_m * block_n * k > 2**19:
-            if block_n > width and (block_n > 4 * width or block_m <= tall):
-                block_n = _even(n, block_n - width, width)
-            elif block_m > 2 * rows:
-                block_m = _even(m, block_m - rows, rows)
-            else:
-                break
-        return cls(rows, vectors, lanes, block_m, block_n, block_k)
+        blocks = []
+        for block_n in _sizes(n, _RHS_BLOCK_FLOATS // block_k, width, device):
+            tallest = m if block_k == k else _PARTIAL_FLOATS // block_n
+            blocks += [(block_m, block_n) for block_m in _sizes(m, tallest, rows, device)]
+        return cls(rows, vectors, lanes, *min(blocks, key=duration), block_k)
 
     def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
         blocks_m, blocks_n = (
@@ -88,11 +83,12 @@ class CpuBlocks(Strategy):
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         width = self.vectors * self.lanes
         builder = LaunchBuilder(device)
-        direct = _direct_rows(problem.lhs, m, k, builder)
-        lhs_along = k if operands.runs_along(problem.lhs, k) else m
-        if not direct:
-            lanes = self.lanes if lhs_along == k else 1
-            builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, lanes))
+        direct = None
+        lhs_lanes = self.lanes if operands.runs_along(problem.lhs, k) else 1
+        if _lies_in_rows(lhs := problem.lhs, m, k):
+            direct = f"{builder.pointer(lhs.tensor)} + {syntax.index(lhs.offset)}", lhs.offset.stride(m)
+        else:
+            builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, lhs_lanes))
         panels = None
         if packs_once:
             packed = operands.stored_in_panels(problem.rhs, batch, k, n, width, device, f"{entry}_pack")
@@ -106,7 +102,7 @@ class CpuBlocks(Strategy):
             "problem": problem,
             "tile": self,
             "direct": direct,
-            "lhs_lanes": self.lanes if lhs_along == k else 1,
+            "lhs_lanes": lhs_lanes,
             "panels": panels,
             "rhs_by_column": operands.runs_along(problem.rhs, k),
         }
@@ -122,6 +118,13 @@ def _even(size: int, most: int, unit: int) -> int:
     return round_up(ceil_div(size, blocks), unit)
 
 
+def _sizes(size: int, most: int, unit: int, device: DeviceInfo) -> list[int]:
+    """Block sizes up to `most` that cut `size` evenly."""
+    fewest = ceil_div(size, _even(size, most, unit))
+    counts = range(fewest, min(fewest + _MOST_BLOCKS_PER_CORE * device.compute_units, ceil_div(size, unit)) + 1)
+    return list(dict.fromkeys(round_up(ceil_div(size, count), unit) for count in counts))
+
+
 def _packs_once(problem: Contraction) -> bool:
     """A constant is packed ahead of the runs, unless it is broadcast and so would grow."""
     batches = problem.batch.size if operands.varies_with(problem.rhs, problem.batch) else 1
@@ -129,11 +132,8 @@ def _packs_once(problem: Contraction) -> bool:
     return operands.is_const(problem.rhs) and elements <= operands.stored_elements(problem.rhs)
 
 
-def _direct_rows(lhs: Expr, m: Var, k: Var, builder: LaunchBuilder) -> tuple[str, int] | None:
-    """The address and the row stride of an operand that the register tile can read where it lies."""
+def _lies_in_rows(lhs: Expr, m: Var, k: Var) -> TypeGuard[Load]:
+    """Whether the register tile can read the operand where it lies."""
     if not (isinstance(lhs, Load) and lhs.tensor.dtype is DType.F32 and not lhs.bounds):
-        return None
-    stride = lhs.offset.stride(m)
-    if stride is None or lhs.offset.stride(k) != min(k.size - 1, 1):
-        return None
-    return f"{builder.pointer(lhs.tensor)} + {syntax.index(lhs.offset)}", stride
+        return False
+    return lhs.offset.stride(m) is not None and lhs.offset.stride(k) == min(k.size - 1, 1)

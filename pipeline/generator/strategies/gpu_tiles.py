@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from ...core import expr
 from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
 from ...core.expr import Expr
@@ -18,15 +19,15 @@ _QUAD = 4
 
 _TILES = {
     # block_m, block_n, block_k, item_m, item_n: the share of the peak rate that the main loop reaches.
-    (128, 128, 16, 8, 8): 1.0,
-    (128, 128, 8, 8, 8): 0.97,
-    (64, 128, 16, 8, 8): 0.93,
-    (128, 64, 16, 8, 8): 0.93,
-    (64, 64, 16, 4, 8): 0.75,
+    (128, 128, 8, 8, 8): 1.0,
+    (64, 128, 8, 8, 8): 0.97,
+    (128, 64, 8, 8, 8): 0.97,
+    (64, 64, 8, 8, 8): 0.9,
     (32, 128, 16, 4, 8): 0.75,
-    (16, 128, 16, 4, 4): 0.55,
-    (128, 16, 16, 4, 4): 0.55,
-    (32, 32, 16, 4, 4): 0.5,
+    (128, 32, 16, 8, 4): 0.75,
+    (16, 128, 16, 4, 4): 0.6,
+    (32, 32, 16, 4, 4): 0.55,
+    (128, 16, 16, 4, 4): 0.5,
     (16, 16, 16, 4, 4): 0.25,
     (4, 4, 4, 4, 4): 0.01,
 }
@@ -98,19 +99,30 @@ class GpuTiles(Strategy):
             computation, {"lhs": blocks_n, "rhs": blocks_m}, device, entry
         )
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
-        depth = self._part_depth(problem)
         split = operands.split_sum(problem, self.parts, device, entry)
         builder = LaunchBuilder(device)
 
-        def fetch(name: str, operand: Expr, kept: Var, block: int) -> dict[str, object]:
-            along = kept if operands.runs_along(operand, kept) else k
-            tiles = {kept: block, k: depth * self.parts}
-            builder.load(f"load_{name}", operand, Access((batch, kept, k), along, _QUAD, tiles))
-            return {"name": name, "block": block, "along_k": along == k}
-
-        sides = [fetch("lhs", problem.lhs, m, self.block_m), fetch("rhs", problem.rhs, n, self.block_n)]
+        sides = [
+            self._side(builder, "lhs", problem.lhs, (batch, m, k), self.block_m),
+            self._side(builder, "rhs", problem.rhs, (batch, n, k), self.block_n),
+        ]
         results = Access((split.part, batch, m, n), n, _QUAD, {m: self.block_m, n: self.block_n})
         builder.finish("finish", split.stores, results)
-        values = {"problem": problem, "tile": self, "sides": sides, "part_depth": depth}
+        values = {"problem": problem, "tile": self, "sides": sides, "part_depth": self._part_depth(problem)}
         main = builder.launch("gpu_tiles", entry, [self._groups(problem)], self.group_size, **values)
         return [*before, main, *split.launches]
+
+    def _side(
+        self, builder: LaunchBuilder, name: str, operand: Expr, coordinates: tuple[Var, Var, Var], block: int
+    ) -> dict[str, object]:
+        """Makes an operand's two hooks: one for whole blocks of K, with no test in it, and one for the last."""
+        batch, kept, k = coordinates
+        along_k = not operands.runs_along(operand, kept)
+        lanes = _QUAD if along_k or kept.size % _QUAD == 0 else 1
+        builder.load(
+            f"load_last_{name}", operand, Access(coordinates, k if along_k else kept, lanes, {k: self.block_k})
+        )
+        inner = Var(k.name, max(k.size // self.block_k, 1) * self.block_k)
+        whole = Access((batch, kept, inner), inner if along_k else kept, lanes)
+        builder.load(f"load_{name}", expr.substitute(operand, {k: inner.index}), whole)
+        return {"name": name, "block": block, "size": kept.size, "along_k": along_k, "lanes": lanes}
