@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from .case import DEFAULT_REPEAT
+from .core.errors import UsageError
 from .core.results import Report
 from .model import Loaded, Model
 from .planner.fusion import make_plan
@@ -18,17 +17,17 @@ from .runner.discovery import select
 from .suite.collection import Given, collect, single_case
 from .suite.session import Session
 from .workload.cases import Overrides
+from .workload.objects import read_object
 
 
-def _plain(value: Any) -> Any:
-    """Python's spellings of a workload's values, as YAML would give them."""
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _overrides(params: Mapping[str, Any] | None, inputs: Mapping[str, Any] | None, seed: int | None) -> Overrides:
+    if seed is not None and (not isinstance(seed, Integral) or seed < 0):
+        raise UsageError(f"seed must be a whole number from 0, not {seed!r}")
+    for name, path in (inputs or {}).items():
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(f"the input '{name}' must be a file; arrays go to the model that aclrun.compile returns")
+    files = {name: os.fspath(path) for name, path in (inputs or {}).items()}
+    return Overrides(read_object(dict(params or {}), "params").data, files, seed)
 
 
 def compile(
@@ -43,7 +42,7 @@ def compile(
 
     Raises WorkloadError, UsageError, NoDeviceError or DeviceError.
     """
-    case = single_case(_plain(workload), Overrides(_plain(params or {}), seed=seed))
+    case = single_case(workload, _overrides(params, None, seed))
     return Model(Loaded(case, make_plan(build_graph(case), fuse), select(device)))
 
 
@@ -61,9 +60,8 @@ def run(
 
     An invalid or a wrong case is part of the report. Raises UsageError or NoDeviceError.
     """
-    given = [workloads] if isinstance(workloads, str | os.PathLike | Mapping) else list(workloads)
-    files = {name: Path(path) for name, path in (inputs or {}).items()}
+    given = [workloads] if isinstance(workloads, str | Mapping) or not isinstance(workloads, Iterable) else workloads
     session = Session(device, fuse, repeat)
-    for _ in session.run(collect(_plain(given), Overrides(_plain(params or {}), files, seed))):
+    for _ in session.run(collect(given, _overrides(params, inputs, seed))):
         pass
     return session.report()

@@ -80,11 +80,12 @@ class Model:
     def _checked(self, name: str, value: ArrayLike) -> tuple[Tensor, Array]:
         if name not in self._declared:
             raise UsageError(f"no input is called '{name}'{suggestion(name, self._declared)}")
-        tensor, array = self._declared[name], np.asarray(value)
-        if array.shape != tensor.shape:
-            raise UsageError(f"the input is declared as {tensor}, and was given as {list(array.shape)}")
+        tensor = self._declared[name]
         try:
+            array = np.asarray(value)
             natural_dtype(array.dtype)
+            if array.shape != tensor.shape:
+                raise ValueError(f"it is declared as {list(tensor.shape)}, and was given as {list(array.shape)}")
             return tensor, convert(array, tensor.dtype)
-        except Refusal as refusal:
-            raise UsageError(f"the input '{name}': {refusal.message}") from None
+        except (Refusal, ValueError) as error:
+            raise UsageError(f"the input '{name}': {error}") from None

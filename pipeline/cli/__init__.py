@@ -23,9 +23,9 @@ def main() -> None:
             words.insert(0, "run")
         app(words, prog_name="aclrun")
     except AclrunError as error:
-        from ..report.terminal import say
+        from ..report.terminal import say_lines
 
-        say("" if isinstance(error, WorkloadError) else "aclrun: ", str(error), error=True)
+        say_lines(str(error) if isinstance(error, WorkloadError) else f"aclrun: {error}", error=True)
         sys.exit(3 if isinstance(error, NoDeviceError) else 1 if isinstance(error, DeviceError) else 2)
 
 

@@ -1,5 +1,6 @@
 """The commands: each reads its options, calls the stages and prints."""
 
+import os
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -58,25 +59,15 @@ def run(
     json: options.Json = None,
 ) -> None:
     """Run workloads, and verify them against numpy."""
-    from ..report import terminal
-    from ..report.arrays import write_npz
-    from ..report.json_report import write_json
     from ..suite.collection import collect
     from ..suite.session import Session
+    from . import results
 
+    results.check_targets(json, save)
     entries = collect(paths, options.overrides(sets, inputs, seed))
     if save and len(entries) > 1:
         raise UsageError(f"--save takes one case, and there are {len(entries)}; choose one with --set")
-    session = Session(device, not no_fuse, repeat)
-    for outcome in session.run(entries):
-        terminal.print_case(outcome.result)
-        if save and outcome.outputs:
-            write_npz(outcome.outputs, save)
-    report = session.report()
-    terminal.print_summary(report)
-    if json:
-        write_json(report, json)
-    raise typer.Exit(report.exit_code)
+    raise typer.Exit(results.deliver(Session(device, not no_fuse, repeat), entries, json, save))
 
 
 @app.command("check")
@@ -84,20 +75,13 @@ def check(
     paths: options.Paths, sets: options.Set = None, inputs: options.Input = None, json: options.Json = None
 ) -> None:
     """Validate and plan workloads. Needs no device."""
-    from ..report import terminal
-    from ..report.json_report import write_json
     from ..suite.collection import collect
     from ..suite.session import Session
+    from . import results
 
-    session = Session(check_only=True)
-    for outcome in session.run(collect(paths, options.overrides(sets, inputs))):
-        if outcome.result.status != "passed" or outcome.result.warnings:
-            terminal.print_case(outcome.result)
-    report = session.report()
-    terminal.print_summary(report, passed_word="valid")
-    if json:
-        write_json(report, json)
-    raise typer.Exit(report.exit_code)
+    results.check_targets(json)
+    entries = collect(paths, options.overrides(sets, inputs))
+    raise typer.Exit(results.deliver(Session(check_only=True), entries, json))
 
 
 def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: bool) -> Iterator[tuple[str, "Program"]]:
@@ -107,7 +91,7 @@ def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: b
     from ..runner.discovery import select
     from ..suite.collection import every_entry
 
-    if file.is_dir():
+    if os.path.lexists(file) and file.is_dir():
         raise UsageError(f"{file} is a directory; name one workload")
     for entry in every_entry(file, options.overrides(sets)):
         case = entry.case()
@@ -138,9 +122,12 @@ def emit(
 ) -> None:
     """Print the generated OpenCL C."""
     from ..report.plans import sources
+    from ..report.terminal import say
 
-    for _, program in _programs(file, device, sets, no_fuse):
-        print(sources(program))
+    for identifier, program in _programs(file, device, sets, no_fuse):
+        # On standard error, since users' text never enters source code.
+        say((identifier, "bold"), error=True)
+        print(sources(program), flush=True)
 
 
 @app.command("devices")
@@ -192,14 +179,13 @@ def init(
     file: Annotated[Path, typer.Argument(metavar="[FILE]", help="Where to write it.")] = Path("workload.yaml"),
 ) -> None:
     """Write a starter workload."""
-    import shlex
-
     from ..core.files import replacing
     from ..report.terminal import say
+    from ..suite.session import run_command
 
-    target = file / "workload.yaml" if file.is_dir() else file
-    if target.exists():
+    target = file / "workload.yaml" if os.path.lexists(file) and file.is_dir() else file
+    if os.path.lexists(target):
         raise UsageError(f"{target} exists already; name another file")
     with replacing(target) as stream:
         stream.write(resources.files(__package__).joinpath("starter.yaml").read_bytes())
-    say(f"Wrote {target}. Run it with: {shlex.join(['aclrun', str(target)])}")
+    say(f"Wrote {target}. Run it with: {run_command(str(target))}")

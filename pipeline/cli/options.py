@@ -48,13 +48,16 @@ def _value(name: str, text: str) -> Any:
     from ..workload.reader import read_text
 
     try:
-        return read_text(text, f"--set {name}").data
+        source = read_text(text, f"--set {name}")
+        if source.problems:
+            raise WorkloadError(source.problems)
     except WorkloadError as error:
         raise UsageError(f"--set {name}: {error.problems[0].message}") from None
+    return source.data
 
 
 def overrides(sets: list[str] | None, inputs: list[str] | None = None, seed: int | None = None) -> Overrides:
     from ..workload.cases import Overrides
 
     params = {name: _value(name, text) for name, text in _pairs("--set", sets).items()}
-    return Overrides(params, {name: Path(text) for name, text in _pairs("--input", inputs).items()}, seed)
+    return Overrides(params, _pairs("--input", inputs), seed)

@@ -39,7 +39,8 @@ class Location:
     def excerpt(self) -> str:
         """The line, or of a long one the part that matters, with the stretch underlined."""
         start = max(self.column - 61, 0)
-        shown = self.text[start : start + 120].replace("\t", " ")
+        # One character for one, so that the carets stay in place.
+        shown = "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in self.text[start : start + 120])
         indent = self.column - 1 - start
         carets = "^" * max(min(self.width, len(shown) - indent), 1)
         return f"  {shown}\n  {' ' * indent}{carets}"
@@ -54,7 +55,7 @@ class Problem:
     location: Location
 
     def __str__(self) -> str:
-        headline = f"{self.location}: {self.code} error: {self.message}"
+        headline = printable(f"{self.location}: {self.code} error: {self.message}")
         return f"{headline}\n{self.location.excerpt()}" if self.location.text else headline
 
 
@@ -64,6 +65,9 @@ class AclrunError(Exception):
 
 class UsageError(AclrunError, ValueError):
     """A bad option or argument."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class WorkloadError(AclrunError, ValueError):
@@ -101,6 +105,11 @@ class Refusal(Exception):
 
 
 _MOST_SHOWN = 20
+
+
+def printable(text: str) -> str:
+    """The text on one line, with whatever a terminal would obey spelt as an escape."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -1,6 +1,8 @@
 """Writing files without ever leaving half of one."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,21 +12,44 @@ from .errors import UsageError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once it is complete."""
-    # A link keeps pointing at the new contents, and /dev/stdout is written to, not replaced.
-    in_place = path.exists() and not path.is_file()
-    target = path if in_place else path.resolve()
-    draft = target if in_place else target.with_name(f".{target.name}.{os.getpid()}.tmp")
+def _explained(path: Path) -> Iterator[None]:
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                yield file
-            if not in_place:
-                draft.replace(target)
-        finally:
-            if not in_place:
-                draft.unlink(missing_ok=True)
+        yield
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/stdout, which is written to and never replaced."""
+    return path.exists() and not path.is_file()
+
+
+def check_writable(path: Path) -> None:
+    """Raises the UsageError that `replacing` would, as far as it can be foreseen. Leaves nothing behind."""
+    with _explained(path):
+        if path.is_dir():
+            raise UsageError(f"cannot write {path}: it is a directory")
+        if not _is_stream(path):
+            folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
+            tempfile.TemporaryFile(dir=folder).close()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` once it is complete. A link points at the new contents."""
+    with _explained(path):
+        if _is_stream(path):
+            with path.open("wb") as file:
+                yield file
+            return
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name[:50]}.{os.getpid()}.tmp")
+        try:
+            with draft.open("wb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield file
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 """Plain text and tables for a terminal or a log. Users' text is never read as markup or as control codes."""
 
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,9 +8,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from ..core.errors import printable
 from ..core.results import CaseResult, KernelResult, Report, Status
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _STYLES = {
     Status.PASSED: "green",
     Status.FAILED: "bold red",
@@ -28,8 +27,13 @@ def say(*parts: str | tuple[str, str], error: bool = False) -> None:
     line = Text()
     for part in parts:
         text, style = (part, "") if isinstance(part, str) else part
-        line.append(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
+        line.append(printable(text), style)
     Console(file=sys.stderr if error else sys.stdout, soft_wrap=True).print(line)
+
+
+def say_lines(text: str, indent: str = "", error: bool = False) -> None:
+    for line in text.split("\n"):
+        say(indent, line, error=error)
 
 
 def table(rows: Sequence[Sequence[str]], right: Iterable[int] = (), indent: str = "") -> None:
@@ -60,29 +64,32 @@ def _rate(kernel: KernelResult) -> str:
     return f"{rate:,.0f} {unit}" if rate >= 10 else f"{rate:.2g} {unit}"
 
 
-def _kernel_row(number: int, kernel: KernelResult) -> list[str]:
+def _kernel_row(kernel: KernelResult) -> list[str]:
     more = len(kernel.ops) - _MOST_OPS_SHOWN
     ops = " ".join(kernel.ops[:_MOST_OPS_SHOWN]) + f" and {more} more" * (more > 0)
     error = f"{kernel.error:.1e} / {kernel.bound:.1e}" if kernel.error or kernel.bound else "exact"
     verdict = "ok" if kernel.passed else "WRONG"
-    return [f"k{number}", ops, kernel.strategy, duration(kernel.time_ms), _rate(kernel), error, verdict]
+    number = kernel.name.partition("_")[0]
+    return [number, ops, kernel.strategy, duration(kernel.time_ms), _rate(kernel), error, verdict]
 
 
-def print_case(case: CaseResult) -> None:
+def print_case(case: CaseResult, shown: set[str | None]) -> None:
+    """`shown` gathers the mistakes printed so far: the cases of a sweep tend to share theirs."""
     times = ""
     if case.time_ms is not None and case.compile_ms is not None:
         times = f"  run {duration(case.time_ms)}, compile {duration(case.compile_ms)}"
     say((case.status.value, _STYLES[case.status]), " ", (case.id, "bold"), times)
     if case.kernels:
         header = ["kernel", "operators", "strategy", "time", "rate", "error / bound", "verdict"]
-        rows = [_kernel_row(int(kernel.name[1:].partition("_")[0]), kernel) for kernel in case.kernels]
-        table([header, *rows], right=(3, 4), indent="  ")
+        table([header, *map(_kernel_row, case.kernels)], right=(3, 4), indent="  ")
     for warning in case.warnings:
         say(("  warning: ", "yellow"), warning)
     if case.status is Status.INVALID:
-        say(case.message or "", error=True)
+        if case.message not in shown:
+            say_lines(case.message or "", error=True)
+        shown.add(case.message)
     elif case.message:
-        say(*(f"\n  {line}"[not at :] for at, line in enumerate(case.message.splitlines())))
+        say_lines(case.message, indent="  ")
     if case.status in (Status.FAILED, Status.ERROR) and case.repro:
         say("  to repeat: ", case.repro)
 

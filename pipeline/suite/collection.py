@@ -1,17 +1,16 @@
 """Finds workloads, and expands them into cases."""
 
 import os
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import UsageError, WorkloadError, suggestion
+from ..core.errors import Code, UsageError, WorkloadError, suggestion
 from ..workload import parameters
-from ..workload.cases import Case, Overrides, Workload
+from ..workload.cases import Case, Overrides, Workload, expected_error
+from ..workload.objects import read_object
 from ..workload.reader import read_file
-from ..workload.source import Source
 
 Given = str | os.PathLike[str] | Mapping[str, Any]
 """A file, a directory, or a workload as a dict."""
@@ -25,6 +24,7 @@ class Unreadable:
 
     name: str
     error: WorkloadError
+    expected: Code | None = None
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,14 @@ def collect(given: Iterable[Given], overrides: Overrides) -> list[Entry | Unread
     found: list[Entry | Unreadable] = []
     workloads = []
     for name, item in _expanded(given):
+        source = None
         try:
-            workload = Workload(read_file(item, name) if isinstance(item, Path) else Source(name, dict(item)))
+            source = read_file(item, name) if isinstance(item, Path) else read_object(item, name)
+            workload = Workload(source)
             found += [Entry(workload, swept, overrides) for swept in workload.combinations(overrides)]
             workloads.append(workload)
         except WorkloadError as error:
-            found.append(Unreadable(name, error))
+            found.append(Unreadable(name, error, expected_error(source) if source else None))
     if all(isinstance(entry, Entry) for entry in found) and found:
         _require(overrides.params, [name for each in workloads for name in each.parameter_names], "parameter")
         _require(overrides.inputs, [name for each in workloads for name in each.input_names], "input")
@@ -87,7 +89,7 @@ def every_entry(given: Given, overrides: Overrides) -> list[Entry]:
 def _require(names: Iterable[str], known: Sequence[str], kind: str) -> None:
     for name in names:
         if name not in known:
-            raise UsageError(f"no {kind} is called '{name}'{suggestion(name, known)}")
+            raise UsageError(f"no {kind} is called '{name}'{suggestion(str(name), known)}")
 
 
 def _expanded(given: Iterable[Given]) -> Iterator[tuple[str, Path | Mapping[str, Any]]]:
@@ -96,6 +98,8 @@ def _expanded(given: Iterable[Given]) -> Iterator[tuple[str, Path | Mapping[str,
         if isinstance(item, Mapping):
             yield DICT_NAME, item
             continue
+        if not isinstance(item, str | os.PathLike):
+            raise UsageError(f"a workload is a path or a dict, not {type(item).__name__}")
         for path in _files(Path(item)):
             name = Path(os.path.relpath(path)).as_posix()
             if name not in seen:
@@ -105,7 +109,7 @@ def _expanded(given: Iterable[Given]) -> Iterator[tuple[str, Path | Mapping[str,
 
 def _files(path: Path) -> list[Path]:
     if not os.path.lexists(path):
-        raise UsageError(f"no file or directory is called {shlex.quote(str(path))}")
+        raise UsageError(f"no file or directory is called '{path}'")
     if not path.is_dir():
         return [path]
     # Hidden entries are other tools' files: .github, .venv, editors' locks, macOS's ._ copies.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import TYPE_CHECKING
 
 from ..case import DEFAULT_REPEAT, Outcome, check_case, refused, run_case
@@ -26,8 +27,8 @@ class Session:
     check_only: bool = False
 
     def __post_init__(self) -> None:
-        if self.repeat < 1:
-            raise UsageError(f"repeat must be at least 1, not {self.repeat}")
+        if not isinstance(self.repeat, Integral) or self.repeat < 1:
+            raise UsageError(f"repeat must be a whole number from 1, not {self.repeat!r}")
         self.device: Device | None = None
         self._results: list[CaseResult] = []
 
@@ -47,7 +48,7 @@ class Session:
 
     def _outcome(self, entry: Entry | Unreadable) -> Outcome:
         if isinstance(entry, Unreadable):
-            return Outcome(refused(entry.name, entry.error))
+            return Outcome(refused(entry.name, entry.error, entry.expected))
         if self.check_only:
             return check_case(entry.case(), self.fuse)
         return run_case(entry.case(), self._select_device, self.fuse, self.repeat)
@@ -62,9 +63,12 @@ class Session:
         name = entry.name if isinstance(entry, Unreadable) else entry.workload.place.source.name
         if name == DICT_NAME:
             return ""
-        # A name could be read as an option or as a command.
-        is_plain = "." in name and not name.startswith("-")
-        words = ["aclrun", name if is_plain else f"./{name}"]
-        words += entry.options() if isinstance(entry, Entry) else []
+        words = entry.options() if isinstance(entry, Entry) else []
         words += [] if self.wanted_device is None else ["--device", str(self.wanted_device)]
-        return shlex.join(words + ["--no-fuse"] * (not self.fuse))
+        return run_command(name, *words, *["--no-fuse"] * (not self.fuse))
+
+
+def run_command(file: str, *options: str) -> str:
+    """The shell command that runs a file, whose name could be read as an option or as a command."""
+    is_plain = ("." in file or "/" in file) and not file.startswith("-")
+    return shlex.join(["aclrun", file if is_plain else f"./{file}", *options])

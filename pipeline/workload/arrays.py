@@ -1,5 +1,6 @@
 """Arrays from the user: lists in a workload, and .npy, .npz and .safetensors files."""
 
+import math
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -58,19 +59,22 @@ def convert(array: Array, dtype: DType) -> Array:
         misfits = array[~((wide >= low) & (wide <= high) & (np.trunc(wide) == wide))]
         if misfits.size:
             holds = f"whole numbers from {low} to {high}"
-            raise Refusal(Code.DATA, f"the value {misfits[0]:.12g} does not fit {dtype}, which holds {holds}")
+            raise Refusal(
+                Code.DATA, f"the value {str(misfits[0]).removesuffix('.0')} does not fit {dtype}, which holds {holds}"
+            )
     with np.errstate(over="ignore"):
         return np.array(array, dtype.numpy, order="C", copy=None)
 
 
 @dataclass(frozen=True)
 class ArrayFile:
-    """One array in a file. Without a `key`, it is the only one there, or the one called `name`."""
+    """One array in a file. Without a `key`, it is the only one there, or the one called `usual_key` or `name`."""
 
     path: str
     folder: Path
     key: str | None
     name: str
+    usual_key: str | None = None
 
     def header(self) -> tuple[Shape, DType]:
         """The shape and the natural dtype, without reading the data."""
@@ -100,16 +104,16 @@ class ArrayFile:
             with zipfile.ZipFile(path) as archive:
                 key = self._choose([member.removesuffix(".npy") for member in archive.namelist()])
                 with archive.open(f"{key}.npy") as member:
-                    return _npy_header(member)
+                    return _npy_header(member, archive.getinfo(member.name).file_size)
         if self.key is not None:
             raise Refusal(Code.DATA, "a .npy file holds one array and takes no key", "key")
         with path.open("rb") as stream:
-            return _npy_header(stream)
+            return _npy_header(stream, path.stat().st_size)
 
     def _choose(self, keys: Sequence[str]) -> str:
         if self.key is None and len(keys) == 1:
             return keys[0]
-        key = self.name if self.key is None else self.key
+        key = self.key or (self.usual_key if self.usual_key and self.usual_key in keys else self.name)
         if key not in keys:
             wanted = "needs a key to choose an array" if self.key is None else f"has no array '{key}'"
             raise Refusal(Code.DATA, f"{self.path} {wanted}{suggestion(key, keys)}", "key")
@@ -129,12 +133,14 @@ class ArrayFile:
             raise Refusal(Code.DATA, f"cannot read {self.path}: {cause}", "file") from error
 
 
-def _npy_header(stream: Any) -> tuple[Sequence[int], np.dtype[Any]]:
+def _npy_header(stream: Any, file_bytes: int) -> tuple[Sequence[int], np.dtype[Any]]:
     formats: Any = np.lib.format
     first_version = formats.read_magic(stream) == (1, 0)
     shape, _, dtype = (formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0)(stream)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which are never loaded")
+    if stream.tell() + math.prod(shape) * dtype.itemsize > file_bytes:
+        raise ValueError(f"it is cut short, with {file_bytes:,} bytes for {dtype.name} {list(shape)}")
     return shape, dtype
 
 

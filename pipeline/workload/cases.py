@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +28,7 @@ class Overrides:
     """What the command line changes in a workload."""
 
     params: Mapping[str, Any] = field(default_factory=dict)
-    inputs: Mapping[str, Path] = field(default_factory=dict)
+    inputs: Mapping[str, str | Path] = field(default_factory=dict)
     seed: int | None = None
 
 
@@ -66,6 +67,14 @@ class Case:
     problems: tuple[Problem, ...] = ()
 
 
+def expected_error(source: Source) -> Code | None:
+    """`expect.error` as written, for a workload of which no case can be made."""
+    match source.data:
+        case {"expect": {"error": str(word)}} if word.lower() in set(Code):
+            return Code(word.lower())
+    return None
+
+
 class Workload:
     """A source whose outline is sound. Raises WorkloadError if no case can be made of it."""
 
@@ -74,9 +83,9 @@ class Workload:
         if not isinstance(source.data, dict):
             message = "a workload is a mapping with tensors and ops; `aclrun init` writes one"
             raise WorkloadError([self.place.problem(Code.SCHEMA, message)])
-        self.data = {str(key): value for key, value in source.data.items() if value is not None}
+        self.data = {key: value for key, value in source.data.items() if value is not None}
         version = self.data.get("version")
-        if isinstance(version, int) and version > schema.VERSION:
+        if isinstance(version, int | float) and version > schema.VERSION:
             message = f"this workload has version {version}, and this aclrun reads up to {schema.VERSION}"
             raise WorkloadError([self.place.at("version").problem(Code.SCHEMA, message)])
         self.problems = (*source.problems, *validate(self.data, schema.OUTLINE, self.place, "a workload"))
@@ -157,14 +166,17 @@ class _Entries:
         if not sound or not (entry := self._valid(entry, schema.EXPECT, place, "expect")):
             return Expectations()
         error = Code(entry["error"]) if "error" in entry else None
-        given = entry.get("tolerance")
+        given = entry.get("tolerance", {})
+        for name, value in given.items():
+            if not math.isfinite(value):
+                self.problems.append(place.at("tolerance", name).problem(Code.SCHEMA, f"'{name}' must be finite"))
         tolerance = (given.get("rtol", 0.0), given.get("atol", 0.0)) if given else None
         return Expectations(entry.get("values", {}), entry.get("kernels"), error, tolerance)
 
-    def inputs(self, tensors: Mapping[str, Any], seed: int, files: Mapping[str, Path]) -> dict[str, Input | None]:
+    def inputs(self, tensors: Mapping[str, Any], seed: int, files: Mapping[str, str | Path]) -> dict[str, Input | None]:
         inputs: dict[str, Input | None] = {}
         for name, raw in tensors.items():
-            name, place = str(name), self._top.at("tensors", name)
+            place = self._top.at("tensors", name)
             entry, sound = self._substituted(raw, place)
             if entry is None:
                 continue

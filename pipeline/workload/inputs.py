@@ -19,6 +19,8 @@ from .schema import DATA_KEYS
 from .source import Place
 
 _CHUNK = 2**20
+_MOST_CHECKED_AHEAD = 2**22
+"""Elements of an integer tensor's file that are read before a run, so that `check` finds one that does not fit."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Input:
             raise WorkloadError([self.place.refused(refusal)]) from None
 
 
-def declare(name: str, entry: Mapping[str, Any], seed: int, place: Place, override: Path | None) -> Input:
+def declare(name: str, entry: Mapping[str, Any], seed: int, place: Place, override: str | Path | None) -> Input:
     """`entry` has passed the schema. `override` is a file to use instead of its data."""
     given = [key for key in DATA_KEYS if key in entry]
     if len(given) > 1:
@@ -47,17 +49,14 @@ def declare(name: str, entry: Mapping[str, Any], seed: int, place: Place, overri
     dtype = SPELLINGS[entry["dtype"]] if "dtype" in entry else None
     make: Callable[[], Array]
     if override:
-        file = ArrayFile(str(override), Path(), None, name)
+        file = ArrayFile(str(override), Path(), None, name, entry.get("key"))
         shape, dtype, make = _from_file(file, shape, dtype or (None if "file" in entry else DType.F32))
     elif "file" in entry:
         file = ArrayFile(entry["file"], place.source.folder, entry.get("key"), name)
         shape, dtype, make = _from_file(file, shape, dtype)
     elif "values" in entry:
         dtype = dtype or DType.F32
-        try:
-            values = convert(fitted(from_list(entry["values"]), shape), dtype)
-        except Refusal as refusal:
-            raise Refusal(refusal.code, refusal.message, "values") from None
+        values = _listed(entry, shape, dtype)
         shape, make = values.shape, values.copy
     elif shape is None:
         raise Refusal(Code.SCHEMA, f"'{name}' needs a shape, values or a file")
@@ -89,6 +88,13 @@ def fitted(array: Array, shape: Shape | None) -> Array:
     return array.reshape(shape)
 
 
+def _listed(entry: Mapping[str, Any], shape: Shape | None, dtype: DType) -> Array:
+    try:
+        return convert(fitted(from_list(entry["values"]), shape), dtype)
+    except Refusal as refusal:
+        raise Refusal(refusal.code, refusal.message, "values") from None
+
+
 def _from_file(file: ArrayFile, shape: Shape | None, dtype: DType | None) -> tuple[Shape, DType, Callable[[], Array]]:
     def described() -> tuple[Shape, DType]:
         stored, natural = file.header()
@@ -102,12 +108,19 @@ def _from_file(file: ArrayFile, shape: Shape | None, dtype: DType | None) -> tup
 
     def make() -> Array:
         _, target = described()
-        return convert(file.load(), target)
+        array = file.load()
+        try:
+            return convert(array, target)
+        except Refusal as refusal:
+            raise Refusal(refusal.code, f"in {file.path}, {refusal.message}", "file") from None
 
     if shape is not None and dtype and file.path.startswith(HUB_PREFIX):
         # Fully declared, so checking the workload needs no download.
         return shape, dtype, make
-    return *described(), make
+    stored, target = described()
+    if not target.is_float and math.prod(stored) <= _MOST_CHECKED_AHEAD:
+        make()
+    return stored, target, make
 
 
 def _generator(name: str, entry: Mapping[str, Any], seed: int, shape: Shape, dtype: DType) -> Callable[[], Array]:

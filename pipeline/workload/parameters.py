@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core import limits
-from ..core.errors import Code, Path, Problem, Refusal, WorkloadError, suggestion
+from ..core.errors import Code, Path, Problem, Refusal, WorkloadError, printable, suggestion
 from .reader import read_text
 from .source import Place
 
@@ -20,11 +20,13 @@ def spell(value: Any) -> str:
     """A parameter's value as `--set` would take it."""
     if isinstance(value, list):
         return f"[{','.join(map(spell, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{spell(key)}: {spell(item)}' for key, item in value.items())}}}"
     if isinstance(value, float):
         return repr(value) if math.isfinite(value) else repr(value).replace("inf", ".inf").replace("nan", ".nan")
     if isinstance(value, str) and re.fullmatch(r"\w[\w./-]*", value) and read_text(value, "").data == value:
         return value
-    return json.dumps(value, ensure_ascii=False)
+    return printable(json.dumps(value, ensure_ascii=False))
 
 
 def declared(data: Mapping[str, Any]) -> list[str]:
@@ -68,23 +70,25 @@ class Substitution:
     def __init__(self, values: Mapping[str, Any], place: Place) -> None:
         self._values, self._place = values, place
         self._resolving: list[str] = []
+        self._resolved: dict[str, Any] = {}
         self._copied = 0
         self.problems: dict[Path, Problem] = {}
 
-    def copy(self, value: Any, path: Path, depth: int = 0) -> Any:
+    def copy(self, value: Any, path: Path, depth: int = 0, expand: bool = True) -> Any:
         self._copied += 1
         if self._copied > limits.VALUES or depth > limits.NESTING:
             extent = f"{limits.VALUES:,} values or {limits.NESTING} levels"
             message = f"with its parameters in place, the workload has over {extent}"
             raise WorkloadError([self._place.at(*path).problem(Code.LIMIT, message)])
-        if isinstance(value, list | tuple):
-            return [self.copy(item, (*path, at), depth + 1) for at, item in enumerate(value)]
+        if isinstance(value, list):
+            return [self.copy(item, (*path, at), depth + 1, expand) for at, item in enumerate(value)]
         if isinstance(value, dict):
-            copied = {str(key): self.copy(item, (*path, key), depth + 1) for key, item in value.items()}
+            copied = {key: self.copy(item, (*path, key), depth + 1, expand) for key, item in value.items()}
             return {key: item for key, item in copied.items() if item is not None}
-        if isinstance(value, str) and value.startswith("$"):
+        if expand and isinstance(value, str) and value.startswith("$"):
             try:
-                return self._expand(value, path, depth)
+                # A parameter is worked out once, and counts against the limits at every use.
+                return self.copy(self._expand(value, path, depth), path, depth, expand=False)
             except Refusal as refusal:
                 if self._resolving:
                     raise
@@ -100,8 +104,8 @@ class Substitution:
             return evaluate(text[2:-1], lambda name: self._lookup(name, path, depth))
         if text.startswith("$("):
             raise Refusal(Code.SCHEMA, "this $( is not closed; quote an expression with a comma or brackets")
-        if _REFERENCE.match(text):
-            raise Refusal(Code.SCHEMA, f"'{text}' is more than a name; write arithmetic as $(4 * D)")
+        if _REFERENCE.match(text) or text.startswith("${"):
+            raise Refusal(Code.SCHEMA, f"'{text}' is more than a name; write $D, or arithmetic as $(4 * D)")
         return text
 
     def _lookup(self, name: str, path: Path, depth: int) -> Any:
@@ -110,8 +114,10 @@ class Substitution:
             raise Refusal(Code.NAME, f"no parameter is called '{name}'{advice}")
         if name in self._resolving:
             raise Refusal(Code.NAME, f"the parameter '{name}' is defined through itself")
-        self._resolving.append(name)
-        try:
-            return self.copy(self._values[name], path, depth + 1)
-        finally:
-            self._resolving.pop()
+        if name not in self._resolved:
+            self._resolving.append(name)
+            try:
+                self._resolved[name] = self.copy(self._values[name], path, depth + 1)
+            finally:
+                self._resolving.pop()
+        return self._resolved[name]

@@ -25,9 +25,13 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,20}")
 _RADIX = re.compile(r"0x[0-9a-fA-F]{1,16}|0o[0-7]{1,22}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _INFINITY = re.compile(r"[-+]?\.(inf|Inf|INF)")
+_COLON = re.compile(r"\s*:")
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "null", "seq", "map")}
 _MERGE = "<<"
+
+TOO_MANY = f"the workload has over {limits.VALUES:,} values"
+TOO_DEEP = f"lists and mappings nest over {limits.NESTING} deep"
 
 
 def read_file(path: Path, name: str) -> Source:
@@ -72,9 +76,19 @@ def _syntax_problem(error: yaml.MarkedYAMLError, source: Source) -> Problem:
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f", {error.context} that starts on line {error.context_mark.line + 1}"
-    if re.match(r"\s*[\t\xa0]", where.text):
+    if "nesting depth" in message:
+        return Problem(Code.LIMIT, TOO_DEEP, where)
+    if re.match(r":\S", where.text[where.column - 1 :]):
+        message += "; put a space after the colon"
+    elif re.match(r"\s*[\t\xa0]", where.text):
         message += "; indent with plain spaces, not tabs or no-break spaces"
     return Problem(Code.SCHEMA, message, where)
+
+
+def _bare_key_advice(key: str) -> str:
+    if ":" in key:
+        return "put a space after the colon"
+    return "write `key: value`; a comma ends a value, unless it stands in [brackets] or quotes"
 
 
 def _plain_scalar(text: str) -> Any:
@@ -149,9 +163,9 @@ class _Builder:
     def _count(self, values: int, depth: int, span: Span) -> None:
         self._values += values
         if self._values > limits.VALUES:
-            self._stop(Code.LIMIT, f"the workload has over {limits.VALUES:,} values, aliases included", span)
+            self._stop(Code.LIMIT, f"{TOO_MANY}, aliases included", span)
         if len(self._open) + depth > limits.NESTING:
-            self._stop(Code.LIMIT, f"lists and mappings nest over {limits.NESTING} deep", span)
+            self._stop(Code.LIMIT, TOO_DEEP, span)
 
     def _close(self, event: yaml.CollectionEndEvent) -> None:
         done = self._open.pop()
@@ -178,7 +192,9 @@ class _Builder:
             parent.container.append(value)
         elif parent.key:
             (key, key_span), parent.key = parent.key, None
-            if key == _MERGE:
+            if text == "" and self._lacks_colon(key_span):
+                self._note(f"'{key}' is a key without a value; {_bare_key_advice(key)}", key_span)
+            elif key == _MERGE:
                 parent.merged.extend(self._mappings(value, span))
             else:
                 self._set(parent.container, key, value, (key_span, span))
@@ -186,6 +202,13 @@ class _Builder:
             self._stop(Code.SCHEMA, "a key must be text, not a list or a mapping", span)
         else:
             parent.key = (text, span)
+
+    def _lacks_colon(self, key: Span) -> bool:
+        """YAML reads `{a: 1, b:2}` as the key 'b:2' set to null, and a null key would vanish in silence."""
+        return key.end is None or not _COLON.match(self.source.location(key).text, key.end)
+
+    def _note(self, message: str, span: Span) -> None:
+        self.problems.append(Problem(Code.SCHEMA, message, self.source.location(span)))
 
     def _mappings(self, value: Any, span: Span) -> list[dict[str, Any]]:
         mappings = value if isinstance(value, list) else [value]
@@ -196,7 +219,6 @@ class _Builder:
     def _set(self, mapping: dict[str, Any], key: str, value: Any, spans: tuple[Span, Span]) -> None:
         known = self.source.spans[id(mapping)]
         if key in mapping:
-            message = f"duplicate key '{key}'; it first stands on line {known[key][0].line + 1}"
-            self.problems.append(Problem(Code.SCHEMA, message, self.source.location(spans[0])))
+            self._note(f"duplicate key '{key}'; it first stands on line {known[key][0].line + 1}", spans[0])
         else:
             mapping[key], known[key] = value, spans

@@ -104,6 +104,7 @@ EXPECT = _mapping(
 )
 
 _SWEEP_VALUES = {"type": "array", "minItems": 1}
+_SETTABLE = {"pattern": r"^[^=\s]+$"}
 
 OUTLINE = _mapping(
     "Tensors, and the operators to run on them.",
@@ -111,12 +112,13 @@ OUTLINE = _mapping(
         "version": _typed("integer", "The format's version.", minimum=1, maximum=VERSION),
         "description": _typed("string", "Free text."),
         "tags": _typed("array", "Words to select by.", items={"type": "string"}),
-        "params": _typed("object", "Values for $NAME and $(EXPR)."),
+        "params": _typed("object", "Values for $NAME and $(EXPR).", propertyNames=_SETTABLE),
         "sweep": _typed(
             ["object", "array"],
             "A mapping of lists (every combination) or a list of mappings (those cases).",
             additionalProperties=_SWEEP_VALUES,
-            items={"type": "object"},
+            propertyNames=_SETTABLE,
+            items={"type": "object", "propertyNames": _SETTABLE},
             minItems=1,
         ),
         "seed": _typed("integer", "For generated data.", minimum=0, default=0),

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from jsonschema import Draft7Validator, ValidationError
 
+from ..core.dtypes import SPELLINGS, DType
 from ..core.errors import Code, Problem, suggestion
 from .schema import Schema
 from .source import Place
 
+_MOST_PER_ENTRY = 100
 _TYPE_NAMES = {
     "array": "a list",
     "boolean": "true or false",
@@ -25,8 +28,8 @@ def show(value: Any) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     if isinstance(value, str):
-        return ascii(value[:60]) if not value.isprintable() else f"'{value[:60]}'"
-    return "empty" if value is None else json.dumps(value, default=repr)
+        return f"'{value[:60]}'"
+    return "empty" if value is None else json.dumps(value)
 
 
 def fold_case(entry: Any, schema: Schema) -> Any:
@@ -43,7 +46,7 @@ def fold_case(entry: Any, schema: Schema) -> Any:
 def validate(entry: Any, schema: Schema, place: Place, subject: str) -> list[Problem]:
     """`subject` names the entry in messages."""
     errors = Draft7Validator(schema).iter_errors(entry)
-    return [problem for error in errors for problem in _problems(error, place, subject)]
+    return list(islice((problem for error in errors for problem in _problems(error, place, subject)), _MOST_PER_ENTRY))
 
 
 def _problems(error: ValidationError, place: Place, subject: str) -> Iterator[Problem]:
@@ -55,11 +58,14 @@ def _problems(error: ValidationError, place: Place, subject: str) -> Iterator[Pr
     schema: Any = error.schema
     entry: Any = error.instance
     if error.validator == "additionalProperties":
-        for key in entry.keys() - schema["properties"].keys():
-            if not (key.startswith("x-") and "patternProperties" in schema):
+        for key in entry:
+            if key not in schema["properties"] and not (key.startswith("x-") and "patternProperties" in schema):
                 code = Code.SETTING if keys == ["settings"] else Code.SCHEMA
                 advice = _key_advice(key, schema)
                 yield place.at(key).problem(code, f"{subject} has no key {show(key)}{advice}", key=True)
+    elif "propertyNames" in error.schema_path:
+        message = f"{show(entry)} cannot name a parameter, since it holds a space or ="
+        yield place.at(entry).problem(Code.SCHEMA, message, key=True)
     elif error.validator == "required":
         for key in schema["required"]:
             if key not in entry:
@@ -82,6 +88,9 @@ def _complaint(error: ValidationError, schema: Schema) -> str:
             wanted = " or ".join(_TYPE_NAMES[name] for name in types)
             quote = "; put it in quotes" if "string" in types and isinstance(value, int | float) else ""
             return f"must be {wanted}, not {show(value)}{quote}"
+        case "enum" if schema["enum"] == list(SPELLINGS):
+            # The nearest spelling, f16 for f64, would be another type.
+            return f"cannot be {show(value)}; choose from {', '.join(DType)}"
         case "enum":
             return f"cannot be {show(value)}{suggestion(str(value), schema['enum'])}"
         case "minimum":
