@@ -168,3 +168,11 @@ def test_elements_at_a_pole_are_counted_as_unchecked_and_the_others_are_judged(d
     (warning,) = verified(given, device).result.warnings
     assert "2 of 4 elements" in warning
     assert "2 of 4 elements are wrong" in run(given, tampering(device, "12345", "12346")).result.message
+
+
+def test_a_sum_that_may_overflow_against_an_infinite_term_is_unchecked(device):
+    data = {"a": np.ones((M, K), np.float32), "b": np.ones((K, N), np.float32)}
+    data["b"][:2, 0], data["b"][-1, :2] = -3e38, np.inf
+    result = run_dense(device, data=data)
+    assert result.status is Status.PASSED
+    assert f"{M} of {M * N} elements" in result.warnings[0]

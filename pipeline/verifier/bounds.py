@@ -88,8 +88,11 @@ def _sum_of_products(operator: Contracting, call: Call, operands: Sequence[Inter
         carried = carried + total(np.abs(a.value), b.radius)
     size = total(np.abs(a.value), np.abs(b.value)) if wide else np.abs(value)
     radius = (terms + 2) * UNIT * (size + spread + carried) + (carried + terms * SMALLEST_NORMAL)
+    if not np.isfinite(np.max(spread)):
+        # Beside an infinite term the finite ones still count: they may overflow the other way, which gives NaN.
+        spread = np.sqrt(total(*(np.square(np.nan_to_num(each.value, posinf=0, neginf=0)) for each in operands)))
     # A partial sum may overflow where the total does not, and an inexact zero may meet an infinity.
-    masks = [np.isfinite(spread) & (spread > LARGEST / math.sqrt(terms)), ~np.isfinite(carried)]
+    masks = [(spread > LARGEST / math.sqrt(terms)) & ~np.isnan(value), ~np.isfinite(carried)]
     if a.unchecked is not None:
         masks.append(total(np.broadcast_to(a.unchecked, a.value.shape) * 1.0, np.ones_like(b.value)) > 0)
     if b.unchecked is not None:

@@ -78,7 +78,7 @@ def compare(tensor: Tensor, block: Block, got: Array, expected: Interval, tolera
         figures = [0.0, 0.0]
     worst_error, worst_allowed = (
         np.nan_to_num(figures[0], nan=np.inf, posinf=np.inf),
-        np.nan_to_num(figures[1]),
+        np.nan_to_num(figures[1], posinf=0),
     )
     worst = Element(
         tensor,
