@@ -5,7 +5,13 @@ import pytest
 from aclrun.core.dtypes import DType
 from tests.support.elements import check_accuracy, check_every_row, check_rounding_to_f16
 from tests.support.graphs import check_random_graph
-from tests.support.products import check_random_product, check_special_values, check_split_sum, product
+from tests.support.products import (
+    check_every_tile,
+    check_random_product,
+    check_special_values,
+    check_split_sum,
+    product,
+)
 from tests.support.running import verified
 
 pytestmark = pytest.mark.gpu
@@ -27,6 +33,10 @@ def test_rounding_to_f16_is_numpys_bit_for_bit(gpu):
 @pytest.mark.parametrize("number", range(30, 66))
 def test_random_product(gpu, number):
     check_random_product(gpu, number)
+
+
+def test_every_tile(gpu):
+    check_every_tile(gpu, "gpu_tiles")
 
 
 @pytest.mark.parametrize(("m", "adj_rhs"), [(3, False), (3, True), (19, False)])

@@ -4,13 +4,19 @@ import numpy as np
 import pytest
 
 from tests.support.devices import posing_as
-from tests.support.products import check_random_product, check_special_values, check_split_sum, product
+from tests.support.products import (
+    check_every_tile,
+    check_random_product,
+    check_special_values,
+    check_split_sum,
+    product,
+)
 from tests.support.running import verified
 
-CASES_PER_DESCRIPTION = {"gpu": 21, "small_gpu": 6, "avx2": 3, "avx512": 9, "neon": 6}
+CASES_PER_DESCRIPTION = {"gpu": 18, "small_gpu": 6, "avx2": 3, "avx512": 6, "neon": 6}
 
 
-@pytest.mark.parametrize("number", range(30))
+@pytest.mark.parametrize("number", range(24))
 def test_random_product(device, number):
     check_random_product(device, number)
 
@@ -20,6 +26,17 @@ def test_random_product(device, number):
 )
 def test_random_product_for_another_device(device, name, number):
     check_random_product(posing_as(device, name), number)
+
+
+@pytest.mark.parametrize(("name", "strategy"), [("avx2", "cpu_blocks"), ("avx512", "cpu_blocks"), ("gpu", "gpu_tiles")])
+def test_every_tile(device, name, strategy):
+    check_every_tile(posing_as(device, name), strategy)
+
+
+@pytest.mark.parametrize("const", ["", "b"])
+def test_several_cache_blocks_along_every_axis(device, const):
+    (kernel,) = verified(product(521, 523, 2053, const=const, after="relu"), posing_as(device, "avx2")).result.kernels
+    assert kernel.strategy == "cpu_blocks"
 
 
 @pytest.mark.parametrize(

@@ -63,13 +63,17 @@ def random_product(strategy, info, seed):
             "after": draw.choice(("", "relu", "gelu")),
         }
         sizes = [draw.choice(PRIMES[-3:]), draw.choice(PRIMES[-3:]), draw.choice((131, 1031, 4099))]
-        if draw.random() < 0.2 or attempt > 20:
-            sizes[draw.randrange(2)] = draw.choice((None, 1, *PRIMES[:4]))
+        if seed % 5 == 4:
+            sizes[draw.randrange(2)] = None
+        elif attempt > 20:
+            sizes[draw.randrange(2)] = draw.choice((1, *PRIMES[:4]))
         if not (found := serving(strategy, product(*sizes, **options), info)):
             continue
         tiled = draw.choice(found)
         edges = edge_sizes(tiled)
-        m, n, k = (draw.choice((size, size, 1, draw.choice(PRIMES), *draw.choices(edges, k=5))) for size in sizes)
+        # Mostly the larger edges, since a small size leaves a single tile.
+        pools = [(size, size, size, 1, draw.choice(PRIMES), *draw.choices(edges, edges, k=7)) for size in sizes]
+        m, n, k = (size and draw.choice(pool) for size, pool in zip(sizes, pools, strict=True))
         given = product(m, n, k, **options) | {"seed": seed}
         if (m or 1) * (n or 1) * k <= _MOST_MULTIPLICATIONS and (found := serving(strategy, given, info)):
             return given, max(found, key=lambda other: len(asdict(other).items() & asdict(tiled).items()))
@@ -120,3 +124,15 @@ def check_split_sum(device, strategy):
     (kernel,) = verified(given, device, choose=forcing(settings)).result.kernels
     assert kernel.strategy == strategy
     assert len(kernel.launches) > 1
+
+
+def check_every_tile(device, strategy):
+    """Sizes are primes above any tile, so that there are whole tiles and an edge along each axis."""
+    givens = [product(263, 271, 67, adj_lhs=bool(n & 1), adj_rhs=bool(n & 2), after="relu") for n in range(4)]
+    checked = 0
+    for turn, given in enumerate(givens):
+        unsplit = [found for found in serving(strategy, given, device.info) if getattr(found, "parts", 1) == 1]
+        for settings in sorted(unsplit, key=repr)[turn :: len(givens)]:
+            verified(given, device, choose=forcing(settings))
+            checked += 1
+    assert checked
