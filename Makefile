@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: demo test lint device
+
+demo: device
+	$(BIN)/aclrun workloads/dense.yaml
+
+test: lint device
+	$(BIN)/pytest
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+device: $(VENV)/.installed
+	@bash scripts/ensure-device.sh $(BIN)/aclrun
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(INSTALL) '.[dev]'
+	@touch $@
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+# pip is made last, so a half-made environment is made again.
+$(BIN)/pip:
+	@bash scripts/make-venv.sh $(PYTHON) $(VENV)
