@@ -8,10 +8,28 @@ typedef {{ vector("float", tile.lanes) }} vec;
 #define BLOCKS_N ((N + BLOCK_N - 1) / BLOCK_N)
 #define PART_DEPTH {{ part_depth }}
 
-INLINE float lane_sum(vec v) {
-  return {% for at in range(tile.lanes) %}{{ lane("v", at, tile.lanes) }}{{ ";" if loop.last else " + " }}{% endfor %}
+{% if in_vectors %}
+typedef vec partial;
+
+INLINE partial add_products(vec left, vec right, partial sum) { return left * right + sum; }
+
+INLINE float total_of(partial sum) {
+  return {% for at in range(tile.lanes) %}{{ lane("sum", at, tile.lanes) }}{{ ";" if loop.last else " + " }}{% endfor %}
 
 }
+{% else %}
+/* A GPU's lanes are separate registers, so one sum for all of them leaves room for more columns. */
+typedef float partial;
+
+INLINE partial add_products(vec left, vec right, partial sum) {
+{% for at in range(tile.lanes) %}
+  sum = {{ lane("left", at, tile.lanes) }} * {{ lane("right", at, tile.lanes) }} + sum;
+{% endfor %}
+  return sum;
+}
+
+INLINE float total_of(partial sum) { return sum; }
+{% endif %}
 
 KERNEL {
 {% if tile.team > 1 %}
@@ -23,10 +41,10 @@ KERNEL {
 
   for (index done = 0; done < BLOCK_N; done += GROUP_SIZE / TEAM * COLUMNS) {
     const index n = first_n + done;
-    vec sums[M][COLUMNS];
+    partial sums[M][COLUMNS];
     #pragma unroll
     for (int i = 0; i < M * COLUMNS; i++) sums[i / COLUMNS][i % COLUMNS] = 0;
-    #pragma unroll {{ 4 if tile.team > 1 else 1 }}
+    #pragma unroll {{ 1 if in_vectors else [8 // tile.columns, 1] | max }}
     for (index step = 0; step < PART_DEPTH; step += TEAM * LANES) {
       const index k = part * PART_DEPTH + step + member * LANES;
       vec right[COLUMNS];
@@ -36,16 +54,17 @@ KERNEL {
       for (int m = 0; m < M; m++) {
         const vec left = load_lhs(TENSORS, batch, m, k);
         #pragma unroll
-        for (int j = 0; j < COLUMNS; j++) sums[m][j] = left * right[j] + sums[m][j];
+        for (int j = 0; j < COLUMNS; j++) sums[m][j] = add_products(left, right[j], sums[m][j]);
       }
     }
 
     float totals[M][COLUMNS];
     #pragma unroll
-    for (int i = 0; i < M * COLUMNS; i++) totals[i / COLUMNS][i % COLUMNS] = lane_sum(sums[i / COLUMNS][i % COLUMNS]);
-    #pragma unroll 1
+    for (int i = 0; i < M * COLUMNS; i++) totals[i / COLUMNS][i % COLUMNS] = total_of(sums[i / COLUMNS][i % COLUMNS]);
+    #pragma unroll {{ 1 if in_vectors else "M" }}
     for (int m = 0; m < M; m++) {
 {% if tile.team > 1 %}
+      #pragma unroll
       for (int j = 0; j < COLUMNS; j++) shared[j][item] = totals[m][j];
       barrier(CLK_LOCAL_MEM_FENCE);
       for (int j = member; j < COLUMNS; j += TEAM) {

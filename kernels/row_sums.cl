@@ -23,20 +23,20 @@ KERNEL {
     for (int m = 0; m < M; m++) sums[v][m] = 0;
 
   for (index step = 0; step < PART_DEPTH; step += TEAM * UNROLL) {
-    const index k = part * PART_DEPTH + step + member;
-    float left[M][UNROLL];
+    const index k = part * PART_DEPTH + step + member * UNROLL;
+    {{ vector("float", tile.unroll) }} left[M];
     #pragma unroll
-    for (int i = 0; i < M * UNROLL; i++)
-      left[i / UNROLL][i % UNROLL] = load_lhs(TENSORS, batch, i / UNROLL, k + i % UNROLL * TEAM);
+    for (int m = 0; m < M; m++) left[m] = load_lhs(TENSORS, batch, m, k);
     for (index v = 0; v < VECTORS; v++) {
       vec right[UNROLL];
       #pragma unroll
-      for (int u = 0; u < UNROLL; u++) right[u] = load_rhs(TENSORS, batch, k + u * TEAM, n + v * ACROSS * LANES);
+      for (int u = 0; u < UNROLL; u++) right[u] = load_rhs(TENSORS, batch, k + u, n + v * ACROSS * LANES);
       #pragma unroll
       for (int m = 0; m < M; m++) {
         vec sum = sums[v][m];
-        #pragma unroll
-        for (int u = 0; u < UNROLL; u++) sum = left[m][u] * right[u] + sum;
+{% for u in range(tile.unroll) %}
+        sum = {{ lane("left[m]", u, tile.unroll) }} * right[{{ u }}] + sum;
+{% endfor %}
         sums[v][m] = sum;
       }
     }

@@ -69,7 +69,7 @@ class RowDots(Strategy):
             repeats = min(ceil_div(2**16, columns * k), ceil_div(n, columns))
             return [cls(lanes, columns, 1, 1, repeats, 1)]
         group_size = _gpu_group_size(device)
-        columns = min(power_of_two_above(rows), 4, n)
+        columns = min(power_of_two_above(rows), n)
         teams = problem.batch.size * ceil_div(n, columns)
         wanted = ceil_div(_GPU_ITEMS_PER_UNIT * device.compute_units, teams)
         team = min(max(power_of_two_above(wanted), 32), power_of_two_below(ceil_div(k, 2 * lanes)), group_size)
@@ -124,14 +124,14 @@ class RowSums(Strategy):
         if device.is_cpu:
             # Long runs suit the prefetcher, so the sums live in the L1 cache and the cores share K.
             blocks = ceil_div(vectors, 4096 // (rows * lanes))
-            unroll = min(8, k)
+            unroll = min(8, power_of_two_below(k))
             wanted = ceil_div(2 * device.compute_units, blocks * problem.batch.size)
             parts = _parts(min(wanted, k * problem.n.size // 2**17), ceil_div(k, unroll))
             return [cls(lanes, ceil_div(vectors, blocks), unroll, 1, 1, parts)]
         group_size = _gpu_group_size(device)
         width = min(power_of_two_above(vectors), 8, group_size)
         team = min(group_size // width, power_of_two_above(k))
-        unroll = min(4, ceil_div(k, team))
+        unroll = min(8 if rows <= 4 else 4, power_of_two_below(k // team))
         items = problem.batch.size * round_up(vectors, width) * team
         parts = _parts(_GPU_ITEMS_PER_UNIT * device.compute_units // items, ceil_div(k, team * unroll))
         return [cls(lanes, 1, unroll, width, team, parts)]
@@ -146,7 +146,7 @@ class RowSums(Strategy):
         split = operands.split_sum(problem, self.parts, device, entry)
         builder = LaunchBuilder(device)
         padded_k = {k: depth * self.parts}
-        builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, 1, padded_k))
+        builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.unroll, padded_k))
         builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: block_n} | padded_k))
         builder.finish("finish", split.stores, Access((split.part, batch, m, n), n, self.lanes, {n: block_n}))
         groups = ceil_div(n.size, block_n) * batch.size * self.parts

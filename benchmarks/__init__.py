@@ -1,0 +1,1 @@
+"""Times aclrun beside its peers. `python -m benchmarks --help` lists the options."""

@@ -1,0 +1,83 @@
+"""Runs the benchmarks for the devices and peers that are installed, and prints Markdown tables."""
+
+import argparse
+import sys
+
+from aclrun import NoDeviceError
+from aclrun.report.terminal import duration
+from aclrun.runner.discovery import select
+
+from .contest import contest
+from .own_cost import own_cost
+from .targets import TARGETS, Target, score
+
+
+def _row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _header(*cells: str) -> None:
+    _row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def _run_target(target: Target, options: argparse.Namespace) -> bool:
+    wanted = getattr(options, target.device)
+    print(f"\n### {target.number}. {target.title}\n")
+    try:
+        info = select(wanted).info
+    except NoDeviceError:
+        print(f"Not run: there is no {target.device}.")
+        return True
+    peers = [peer for peer in target.goals if peer.is_installed and peer.name not in options.without]
+    print(f"{info.name}, {info.compute_units} units, {info.platform} {info.driver}. Ratios are peer time / ours.\n")
+    _header("problem", "strategy", "time", target.problems[0].unit, *(peer.name for peer in peers))
+    ratios: list[list[float]] = []
+    for problem in (problem for problem in target.problems if options.only in problem.label):
+        times = contest(problem, peers, wanted, options.rounds)
+        ratios.append([times.peers[peer] / times.ours for peer in peers])
+        rate = f"{problem.work / times.ours / 1e9:,.0f}"
+        _row(problem.label, times.strategy, duration(times.ours * 1e3), rate, *(f"{r:.2f}" for r in ratios[-1]))
+    print()
+    all_met = True
+    for peer, column in zip(peers, zip(*ratios, strict=True), strict=False):
+        if goal := target.goals[peer]:
+            mean, met = score(column, goal)
+            all_met &= met
+            print(f"- Against {peer.name}: {mean:.2f}, for a target of {goal:g}: {'met' if met else 'MISSED'}.")
+    for peer in target.goals:
+        if peer not in peers:
+            print(f"- {peer.name} was not run.")
+    return all_met
+
+
+def _run_own_cost() -> bool:
+    print("\n### The command's own cost\n")
+    _header("what", "time", "target", "")
+    all_met = True
+    for what, seconds, goal in own_cost():
+        all_met &= seconds <= goal
+        _row(what, f"{seconds:.2f} s", f"{goal:.3g} s", "met" if seconds <= goal else "MISSED")
+    return all_met
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    names = [*dict.fromkeys(str(target.number) for target in TARGETS), "cost"]
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"any of {', '.join(names)}; default: all")
+    parser.add_argument("--cpu", default="cpu", metavar="DEVICE", help="the device for CPU targets")
+    parser.add_argument("--gpu", default="gpu", metavar="DEVICE", help="the device for GPU targets")
+    parser.add_argument("--only", default="", metavar="TEXT", help="only problems whose label holds this")
+    parser.add_argument("--without", action="append", default=[], metavar="PEER", help="leave a peer out")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each contender; the median counts")
+    options = parser.parse_args()
+    chosen = options.targets or names
+    if unknown := set(chosen) - set(names):
+        parser.error(f"no target is called {', '.join(sorted(unknown))}")
+    met = [_run_target(target, options) for target in TARGETS if str(target.number) in chosen]
+    met += [_run_own_cost()] if "cost" in chosen else []
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Timing, the same for every contender: the wall clock on CPUs, and events on GPUs."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import pyopencl as cl
+
+Work = Callable[[], Any]
+Clock = Callable[[Sequence[Work]], float]
+"""Seconds per run. It takes turns among copies of the work, which have data of their own."""
+
+_WARM_UP_SECONDS = 0.3
+_TIMED_SECONDS = 0.5
+SHORT_SECONDS = 50e-6
+"""GPU work under this is queued 100 times, since one launch costs about as much."""
+
+
+def wall_clock(copies: Sequence[Work]) -> float:
+    """The work must have ended when it returns."""
+    times: list[float] = []
+    for duration in (_WARM_UP_SECONDS, _TIMED_SECONDS):
+        times, end = [], time.perf_counter() + duration
+        for work in itertools.cycle(copies):
+            start = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - start)
+            if start > end or time.perf_counter() > end + duration:
+                break
+    return statistics.median(times)
+
+
+def _queued(copies: Sequence[Work], span: Callable[[Work], float]) -> float:
+    def per_run(count: int) -> float:
+        return span(lambda: [work() for work in itertools.islice(itertools.cycle(copies), count)]) / count
+
+    per_run(len(copies))
+    estimate = per_run(3)
+    count = 100 if estimate < 2 * SHORT_SECONDS else max(min(round(0.01 / estimate), 30), 1)
+    return statistics.median(per_run(count) for _ in range(5))
+
+
+def opencl_clock(queue: cl.CommandQueue) -> Clock:
+    def span(work: Work) -> float:
+        start = cl.enqueue_marker(queue)
+        work()
+        end = cl.enqueue_marker(queue)
+        queue.finish()
+        return (end.profile.end - start.profile.end) * 1e-9
+
+    return lambda copies: _queued(copies, span)
+
+
+def cuda_clock(copies: Sequence[Work]) -> float:
+    import torch
+
+    def span(work: Work) -> float:
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        work()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1e-3
+
+    return _queued(copies, span)

@@ -1,0 +1,77 @@
+"""The work that is timed. Each problem is an ordinary workload."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from aclrun.suite.collection import single_case
+from aclrun.workload.cases import Case, Overrides
+
+Sizes = tuple[int, int, int]
+"""M, K and N."""
+
+CPU_SHAPES: tuple[Sizes, ...] = (
+    (1024, 1024, 1024),
+    (2048, 2048, 2048),
+    (128, 384, 1536),
+    (128, 1536, 384),
+    (1023, 1025, 1021),
+    (12544, 147, 64),
+    (1, 4096, 4096),
+)
+GPU_SHAPES: tuple[Sizes, ...] = (
+    (4096, 4096, 4096),
+    (8192, 8192, 8192),
+    (2048, 4096, 11008),
+    (4096, 384, 1536),
+    (1024, 1024, 1024),
+    (4000, 4088, 4104),
+    (4097, 4095, 4099),
+    (16, 4096, 4096),
+    (1, 4096, 11008),
+)
+CHAIN_LIMIT = 0.5
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`work` is in arithmetic operations or in bytes, as `unit` says."""
+
+    label: str
+    workload: Mapping[str, Any]
+    work: int
+    unit: str
+
+    def case(self) -> Case:
+        return single_case(self.workload, Overrides())
+
+
+def _product(sizes: Sizes, tensors: Mapping[str, Any], ops: list[dict[str, Any]], unit: str) -> Problem:
+    m, k, n = sizes
+    return Problem(f"{m}x{k}x{n}", {"tensors": tensors, "ops": ops}, 2 * m * k * n, unit)
+
+
+def matmul(sizes: Sizes, const: bool = True, activation: str | None = None) -> Problem:
+    """x @ w, or with an activation, that of x @ w + b."""
+    m, k, n = sizes
+    tensors = {"x": {"shape": [m, k]}, "w": {"shape": [k, n], "const": const}}
+    ops: list[dict[str, Any]] = [{"op": "matmul", "in": ["x", "w"]}]
+    if activation:
+        tensors["b"] = {"shape": [n], "const": True}
+        ops += [{"op": "add", "in": ["_", "b"]}, {"op": activation}]
+    return _product(sizes, tensors, ops, "GFLOP/s")
+
+
+def chain(power: int, dtype: str) -> Problem:
+    """clamp(sigmoid(a * b + c) * a - b) over 2 ** power elements."""
+    ops = [
+        {"op": "mul", "in": ["a", "b"]},
+        {"op": "add", "in": ["_", "c"]},
+        {"op": "sigmoid"},
+        {"op": "mul", "in": ["_", "a"]},
+        {"op": "sub", "in": ["_", "b"]},
+        {"op": "clamp", "min": -CHAIN_LIMIT, "max": CHAIN_LIMIT},
+    ]
+    tensors = {name: {"shape": [2**power], "dtype": dtype} for name in "abc"}
+    moved = 4 * 2**power * {"f32": 4, "f16": 2}[dtype]
+    return Problem(f"2^{power} {dtype}", {"tensors": tensors, "ops": ops}, moved, "GB/s")

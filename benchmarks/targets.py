@@ -1,0 +1,50 @@
+"""What is compared with what, and the ratio that we aim for."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from . import peers
+from .peers import Peer
+from .problems import CPU_SHAPES, GPU_SHAPES, Problem, chain, matmul
+
+
+@dataclass(frozen=True)
+class Target:
+    """`goals` has the wanted ratio of each peer's time to ours, or None for a peer that is only shown."""
+
+    number: int
+    device: str
+    title: str
+    problems: Sequence[Problem]
+    goals: Mapping[Peer, float | None]
+
+
+def score(ratios: Sequence[float], goal: float) -> tuple[float, bool]:
+    """The geometric mean, capped so that one win cannot hide losses, and whether the goal is met."""
+    mean = statistics.geometric_mean(min(ratio, 1.5 * goal) for ratio in ratios)
+    return mean, mean >= goal and min(ratios) >= goal / 2
+
+
+TARGETS = (
+    Target(1, "cpu", "f32 matmul, const rhs", [matmul(s) for s in CPU_SHAPES], {peers.NUMPY_MATMUL: 1.0}),
+    Target(1, "cpu", "f32 matmul", [matmul(s, const=False) for s in CPU_SHAPES], {peers.NUMPY_MATMUL: 0.9}),
+    Target(
+        2,
+        "cpu",
+        "f32 matmul + bias + GELU",
+        [matmul(s, activation="gelu") for s in CPU_SHAPES],
+        {peers.ONNX_GELU: 1.0, peers.CLBLAST: None},
+    ),
+    Target(3, "cpu", "clamp(sigmoid(a * b + c) * a - b)", [chain(24, "f32")], {peers.NUMPY_CHAIN: 4.0}),
+    Target(
+        4,
+        "gpu",
+        "f32 matmul + bias + relu",
+        [matmul(s, activation="relu") for s in GPU_SHAPES],
+        {peers.TORCH_RELU: 0.9, peers.CLBLAST: 1.4, peers.TINYGRAD_RELU: None},
+    ),
+    Target(
+        5, "gpu", "clamp(sigmoid(a * b + c) * a - b)", [chain(27, "f32"), chain(27, "f16")], {peers.TORCH_COPY: 0.9}
+    ),
+)
