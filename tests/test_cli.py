@@ -126,6 +126,7 @@ def test_a_mistake_that_a_sweeps_cases_share_is_printed_once(aclrun):
         ("w.yaml --set N=1", "no parameter is called 'N'"),
         ("w.yaml --set M=[1", "--set M: not valid YAML"),
         ("w.yaml --set 'M={a:1}'", "put a space after the colon"),
+        ("w.yaml --set M=\udcff", "--set M: not valid YAML"),
         ("w.yaml --set M=big", "w.yaml:3:15: schema error"),
         ("w.yaml --input y=a.npy", "no input is called 'y'"),
         ("w.yaml --input x=a.npy", "cannot read a.npy"),
@@ -145,7 +146,7 @@ def test_a_mistake_that_a_sweeps_cases_share_is_printed_once(aclrun):
         ("init w.yaml/a.yaml", "cannot write"),
         ("init " + "r" * 300, "cannot write"),
     ],
-    ids=lambda text: text[:40],
+    ids=lambda text: ascii(text[:40]),
 )
 def test_a_bad_command_runs_nothing_and_changes_nothing(aclrun, line, cause):
     write(SWEPT)

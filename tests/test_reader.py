@@ -84,6 +84,8 @@ def test_a_duplicate_key_names_both_lines():
     [
         ("a:\n\tb: 1", "2:1", "not tabs"),
         ("a: [1, 2\nb: 3", "2:2", "starts on line 1"),
+        ("a:\xa01\nb: 2", "2:2", "line 1 has a no-break space"),
+        ("a: {b:[1]}", "1:6", "put a space after the colon"),
         ("a: *b", "1:4", "no finished anchor &b"),
         ("a: &a [*a]", "1:8", "no finished anchor &a"),
         ("a: !!python/object/apply:len [[]]", "1:4", "tag"),

@@ -54,13 +54,14 @@ def read_file(path: Path, name: str) -> Source:
 
 def read_text(text: str, name: str, folder: Path = Path()) -> Source:
     builder = _Builder(Source(name, None, folder, _LINE_BREAK.split(text)))
+    content = text.encode(errors="surrogatepass")
     try:
-        for event in yaml.parse(text.encode(errors="replace"), Loader=yaml.CSafeLoader):
+        for event in yaml.parse(content, Loader=yaml.CSafeLoader):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         raise WorkloadError([_syntax_problem(error, builder.source)]) from None
     except yaml.reader.ReaderError as error:
-        before = _LINE_BREAK.split(text.encode(errors="replace")[: error.position].decode(errors="ignore"))
+        before = _LINE_BREAK.split(content[: error.position].decode(errors="ignore"))
         where = builder.source.location(Span(len(before) - 1, len(before[-1]), len(before[-1]) + 1))
         _refuse(Code.SCHEMA, f"not valid YAML: {error.reason}", where)
     return replace(builder.source, data=builder.root, problems=tuple(builder.problems))
@@ -78,7 +79,11 @@ def _syntax_problem(error: yaml.MarkedYAMLError, source: Source) -> Problem:
         message += f", {error.context} that starts on line {error.context_mark.line + 1}"
     if "nesting depth" in message:
         return Problem(Code.LIMIT, TOO_DEEP, where)
-    if re.match(r":\S", where.text[where.column - 1 :]):
+    # A colon before a no-break space ends no key, which the parser only notices further on.
+    pasted = [number for number, line in enumerate(source.lines[: where.line], 1) if re.match(r"[-\w ]+:\xa0", line)]
+    if pasted:
+        message += f"; line {pasted[-1]} has a no-break space after its colon"
+    elif re.match(r":\S", where.text[where.column - 1 :]):
         message += "; put a space after the colon"
     elif re.match(r"\s*[\t\xa0]", where.text):
         message += "; indent with plain spaces, not tabs or no-break spaces"
