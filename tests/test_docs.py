@@ -1,0 +1,69 @@
+"""The manual shows what the product does."""
+
+import re
+import textwrap
+
+import pytest
+import typer.main
+
+from aclrun.cli.commands import app
+from aclrun.core import limits
+from aclrun.report.operators import markdown
+from aclrun.suite.collection import collect
+from aclrun.workload import schema
+from aclrun.workload.cases import Overrides
+from tests.support.front_end import ROOT, checked, in_empty_folder, write  # noqa: F401
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def text_of(page):
+    return PAGES[page].read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    found = re.findall(rf"^ *```{language}\n(.*?)^ *```", text_of(page), re.DOTALL | re.MULTILINE)
+    return [textwrap.dedent(block) for block in found]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_workloads_shown_are_valid(page):
+    for block in blocks(page, "yaml"):
+        if "ops:" in block:
+            for result in checked(collect([write(block)], Overrides())):
+                assert result.status == "passed", result.message
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text_of(page)):
+        assert (PAGES[page].parent / target).exists(), target
+
+
+def test_the_readme_shows_the_main_example_and_lists_every_page():
+    assert blocks("README.md", "yaml")[0] == (ROOT / "workloads/dense.yaml").read_text()
+    assert [page for page in PAGES if f"(docs/{page})" not in text_of("README.md")] == ["README.md"]
+
+
+def test_the_python_examples_run():
+    write((ROOT / "workloads/dense.yaml").read_text(), "workloads/dense.yaml")
+    exec("\n".join(blocks("python.md", "python")), {})
+
+
+def test_the_operators_page_is_current():
+    assert text_of("operators.md") == markdown(), "run: python -m aclrun.report.operators > docs/operators.md"
+
+
+def test_every_command_and_option_is_described():
+    for name, command in typer.main.get_command(app).commands.items():
+        options = [spelling for option in command.params for spelling in option.opts if spelling.startswith("--")]
+        for word in (f"aclrun {name}", *options):
+            assert f"`{word}" in text_of("commands.md")
+
+
+def test_every_key_and_limit_is_described():
+    keys = [*schema.OUTLINE["properties"], *schema.TENSOR["properties"], *schema.EXPECT["properties"]]
+    counts = [limits.NESTING, limits.VALUES, limits.EXPRESSION_LENGTH, limits.OPERATORS, limits.CASES, limits.RANK]
+    sizes = [limits.describe_bytes(size) for size in (limits.FILE_BYTES, limits.TENSOR_BYTES)]
+    wanted = [f"`{key}" for key in keys] + [f"| {figure}" for figure in (*(f"{n:,}" for n in counts), *sizes)]
+    assert [word for word in wanted if word not in text_of("workloads.md")] == []
