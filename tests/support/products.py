@@ -1,9 +1,10 @@
 """Seeded matrix products whose sizes lie at the edges of a strategy's tiles."""
 
+import copy
 import functools
 import itertools
 import random
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -119,6 +120,9 @@ def check_special_values(device, m, adj_rhs):
 
 
 def check_split_sum(device, strategy):
+    # A device with few compute units is kept busy without a split.
+    device = copy.copy(device)
+    device.info = replace(device.info, compute_units=max(device.info.compute_units, 128))
     given = product(3, 13, 16411, adj_rhs=strategy == "row_dots", before="cheap", after="relu")
     settings = next(found for found in serving(strategy, given, device.info) if found.parts > 1)
     (kernel,) = verified(given, device, choose=forcing(settings)).result.kernels
