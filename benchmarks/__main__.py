@@ -37,7 +37,13 @@ def _run_target(target: Target, options: argparse.Namespace) -> bool:
         times = contest(problem, peers, wanted, options.rounds)
         ratios.append([times.peers[peer] / times.ours for peer in peers])
         rate = f"{problem.work / times.ours / 1e9:,.0f}"
-        _row(problem.label, times.strategy, duration(times.ours * 1e3), rate, *(f"{r:.2f}" for r in ratios[-1]))
+        _row(
+            problem.label,
+            times.strategy,
+            duration(times.ours * 1e3),
+            rate,
+            *(f"{r:.2f}".replace("nan", "-") for r in ratios[-1]),
+        )
     print()
     all_met = True
     for peer, column in zip(peers, zip(*ratios, strict=True), strict=False):

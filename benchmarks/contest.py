@@ -72,7 +72,7 @@ def _run(loaded: Loaded, device: Device) -> None:
 
 
 def _time_peer(peer: Peer, inputs: Inputs, expected: Array, wanted: str, copies: int) -> float:
-    times = []
+    times: list[float] = []
     for variants in zip(*(peer.variants(inputs, partial(select, wanted)) for _ in range(copies)), strict=True):
         variant, want = variants[0], expected[:4096].astype(np.float64)
         got = variant.read(variant.run())[: len(want)]
@@ -80,4 +80,4 @@ def _time_peer(peer: Peer, inputs: Inputs, expected: Array, wanted: str, copies:
         if not np.linalg.norm(got - want) <= 1e-2 * np.linalg.norm(want):
             raise SystemExit(f"{peer.name} gave another result")
         times.append(variant.clock([each.run for each in variants]))
-    return min(times)
+    return min(times, default=math.nan)

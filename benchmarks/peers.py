@@ -154,6 +154,9 @@ def _tinygrad_relu(inputs: Inputs, device: Callable[[], Device]) -> list[Variant
     os.environ["DEV"] = "CL"
     import tinygrad
 
+    if tinygrad.Device["CL"].device_name != device().info.name:
+        # It only takes the first platform, which OCL_ICD_VENDORS can choose.
+        return []
     x, w, b = (tinygrad.Tensor(inputs[name]).realize() for name in "xwb")
     compiled = tinygrad.TinyJit(lambda x: (x @ w + b).relu().realize())
 

@@ -31,11 +31,6 @@ def _oriented(problem: Contraction) -> Contraction:
     return problem if problem.m.size <= problem.n.size else problem.transposed()
 
 
-def _lanes(problem: Contraction, device: DeviceInfo, extent: int) -> int:
-    widest = device.vector_lanes if device.is_cpu else _GPU_ACCESS_BYTES // operands.item_bytes(problem.rhs)
-    return min(widest, power_of_two_above(extent))
-
-
 def _gpu_group_size(device: DeviceInfo) -> int:
     return power_of_two_below(min(device.max_work_group, 256))
 
@@ -63,7 +58,8 @@ class RowDots(Strategy):
         if not problem or not operands.runs_along(problem.rhs, problem.k):
             return []
         rows, n, k = problem.m.size, problem.n.size, problem.k.size
-        lanes = _lanes(problem, device, k)
+        widest = device.vector_lanes if device.is_cpu else _GPU_ACCESS_BYTES // operands.item_bytes(problem.rhs)
+        lanes = min(widest, power_of_two_above(k))
         if device.is_cpu:
             columns = min(power_of_two_below(min(device.vector_registers * 3 // 4 // rows, 8)), n)
             repeats = min(ceil_div(2**16, columns * k), ceil_div(n, columns))
@@ -92,7 +88,7 @@ class RowDots(Strategy):
         values = {"problem": problem, "tile": self, "block_n": block_n, "part_depth": depth}
         return [
             *before,
-            builder.launch("row_dots", entry, [groups], self.group_size, **values),
+            builder.launch("row_dots", entry, [groups], self.group_size, in_vectors=device.is_cpu, **values),
             *split.launches,
         ]
 
@@ -119,7 +115,7 @@ class RowSums(Strategy):
         if not problem or operands.runs_along(problem.rhs, problem.k):
             return []
         rows, k = problem.m.size, problem.k.size
-        lanes = _lanes(problem, device, problem.n.size)
+        lanes = min(device.vector_lanes if device.is_cpu else 4, power_of_two_above(problem.n.size))
         vectors = ceil_div(problem.n.size, lanes)
         if device.is_cpu:
             # Long runs suit the prefetcher, so the sums live in the L1 cache and the cores share K.
@@ -129,7 +125,7 @@ class RowSums(Strategy):
             parts = _parts(min(wanted, k * problem.n.size // 2**17), ceil_div(k, unroll))
             return [cls(lanes, ceil_div(vectors, blocks), unroll, 1, 1, parts)]
         group_size = _gpu_group_size(device)
-        width = min(power_of_two_above(vectors), 8, group_size)
+        width = min(power_of_two_above(vectors), 8 if rows <= 4 else 32, group_size)
         team = min(group_size // width, power_of_two_above(k))
         unroll = min(8 if rows <= 4 else 4, power_of_two_below(k // team))
         items = problem.batch.size * round_up(vectors, width) * team
