@@ -76,8 +76,7 @@ def _time_peer(peer: Peer, inputs: Inputs, expected: Array, wanted: str, copies:
     for variants in zip(*(peer.variants(inputs, partial(select, wanted)) for _ in range(copies)), strict=True):
         variant, want = variants[0], expected[:4096].astype(np.float64)
         got = variant.read(variant.run())[: len(want)]
-        # Far looser than our own check: it only shows that the peer did the same work.
-        if not np.linalg.norm(got - want) <= 1e-2 * np.linalg.norm(want):
+        if not np.linalg.norm(got - want) <= peer.most_error * np.linalg.norm(want):
             raise SystemExit(f"{peer.name} gave another result")
         times.append(variant.clock([each.run for each in variants]))
     return min(times, default=math.nan)

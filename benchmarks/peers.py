@@ -16,7 +16,7 @@ from aclrun.core.dtypes import Array
 from aclrun.runner.device import Device
 
 from .clocks import Clock, Work, cuda_clock, opencl_clock, wall_clock
-from .problems import CHAIN_LIMIT
+from .problems import CHAIN_LIMIT, ZERO_POINT, output_shift
 
 Inputs = Mapping[str, Array]
 
@@ -41,6 +41,8 @@ class Peer:
     library: str | None = None
     expected: Callable[[Inputs, Array], Array] = _ours
     """The first rows of its right result, given our verified one."""
+    most_error: float = 0.01
+    """Relative to the result's norm. Far looser than our own check: it only shows that the work is the same."""
     work_share: float = 1.0
     """How much of the problem's work it does."""
 
@@ -94,6 +96,21 @@ def _onnx_gelu(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
         _onnx_variant(nodes, x, {"w": weights, "b": b}, np.empty((len(x), len(b)), np.float32))
         for nodes, weights in ((plain, w), (transposed, np.ascontiguousarray(w.T)))
     ]
+
+
+def _onnx_quantized(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
+    from onnx.helper import make_node
+
+    x, w = inputs["x"], inputs["w"]
+    constants = {
+        "w": w,
+        "one": np.array(1, np.float32),
+        "scale": np.array(0.9 / 2 ** output_shift(len(w)), np.float32),
+        "zero": np.array(ZERO_POINT, np.uint8),
+        "w_zero": np.array(0, np.int8),
+    }
+    node = make_node("QLinearMatMul", ["x", "one", "zero", "w", "scale", "w_zero", "one", "zero"], ["y"])
+    return [_onnx_variant([node], x, constants, np.empty((len(x), w.shape[1]), np.uint8))]
 
 
 def _product_alone(inputs: Inputs, ours: Array) -> Array:
@@ -175,6 +192,8 @@ def _first_input(inputs: Inputs, ours: Array) -> Array:
 NUMPY_MATMUL = Peer("numpy", _numpy_matmul, expected=_product_alone)
 NUMPY_CHAIN = Peer("numpy", _numpy_chain)
 ONNX_GELU = Peer("ONNX Runtime", _onnx_gelu, module="onnxruntime")
+# Without VNNI its sums of two products saturate in 16 bits, so it is well off on full-range data.
+ONNX_QUANTIZED = Peer("ONNX Runtime", _onnx_quantized, module="onnxruntime", most_error=0.2)
 CLBLAST = Peer("CLBlast", _clblast, library="clblast", expected=_product_alone)
 TORCH_RELU = Peer("PyTorch", _torch_relu, module="torch")
 TORCH_COPY = Peer("device copy", _torch_copy, module="torch", expected=_first_input, work_share=0.5)

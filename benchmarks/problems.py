@@ -31,6 +31,7 @@ GPU_SHAPES: tuple[Sizes, ...] = (
     (1, 4096, 11008),
 )
 CHAIN_LIMIT = 0.5
+ZERO_POINT = 128
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,31 @@ def matmul(sizes: Sizes, const: bool = True, activation: str | None = None) -> P
         tensors["b"] = {"shape": [n], "const": True}
         ops += [{"op": "add", "in": ["_", "b"]}, {"op": activation}]
     return _product(sizes, tensors, ops, "GFLOP/s")
+
+
+def _bytes(sizes: Sizes, rhs: str, ops: list[dict[str, Any]]) -> Problem:
+    m, k, n = sizes
+    tensors = {"x": {"shape": [m, k], "dtype": "u8"}, "w": {"shape": [k, n], "dtype": rhs, "const": True}}
+    return _product(sizes, tensors, ops, "GOP/s")
+
+
+def output_shift(k: int) -> int:
+    """Brings sums of `k` products of random bytes into 8 bits."""
+    return (k.bit_length() + 16) // 2
+
+
+def quantized_matmul(sizes: Sizes) -> Problem:
+    ops = [
+        {"op": "matmul", "in": ["x", "w"], "lhs_zero_point": ZERO_POINT},
+        {"op": "requantize", "to": "u8", "scale": 0.9 / 2 ** output_shift(sizes[1]), "zero_point": ZERO_POINT},
+    ]
+    return _bytes(sizes, "s8", ops)
+
+
+def gemmlowp(sizes: Sizes) -> Problem:
+    shift = output_shift(sizes[1])
+    offsets = {"a_offset": -ZERO_POINT, "b_offset": -ZERO_POINT, "output_offset": ZERO_POINT << shift}
+    return _bytes(sizes, "u8", [{"op": "gemmlowp", "in": ["x", "w"], "shift": shift, **offsets}])
 
 
 def chain(power: int, dtype: str) -> Problem:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from . import peers
 from .peers import Peer
-from .problems import CPU_SHAPES, GPU_SHAPES, Problem, chain, matmul
+from .problems import CPU_SHAPES, GPU_SHAPES, Problem, chain, gemmlowp, matmul, quantized_matmul
 
 
 @dataclass(frozen=True)
@@ -47,4 +47,12 @@ TARGETS = (
     Target(
         5, "gpu", "clamp(sigmoid(a * b + c) * a - b)", [chain(27, "f32"), chain(27, "f16")], {peers.TORCH_COPY: 0.9}
     ),
+    Target(
+        6,
+        "cpu",
+        "u8 x s8 matmul + requantize",
+        [quantized_matmul(s) for s in CPU_SHAPES],
+        {peers.NUMPY_MATMUL: 1.1, peers.ONNX_QUANTIZED: None},
+    ),
+    Target(6, "cpu", "gemmlowp", [gemmlowp(s) for s in CPU_SHAPES], {peers.NUMPY_MATMUL: 1.1}),
 )

@@ -1,8 +1,6 @@
 {% include "frame.cl" %}
 {% set whole_k = tile.block_k >= problem.k.size %}
 {% set last_rows = problem.m.size % tile.rows %}
-typedef {{ vector("float", tile.lanes) }} vec;
-#define LANES {{ tile.lanes }}
 #define ROWS {{ tile.rows }}
 #define VECTORS {{ tile.vectors }}
 #define PANEL (VECTORS * LANES)
@@ -12,7 +10,6 @@ typedef {{ vector("float", tile.lanes) }} vec;
 #define BLOCKS_M ((M + BLOCK_M - 1) / BLOCK_M)
 #define BLOCKS_N ((N + BLOCK_N - 1) / BLOCK_N)
 #define SUMS_PER_ROW (BLOCK_N / LANES)
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
 {% if direct %}
 #define LHS_SPACE __global
 #define LHS_STRIDE {{ direct[1] }}
@@ -23,20 +20,20 @@ typedef {{ vector("float", tile.lanes) }} vec;
 #define RHS_SPACE {{ "__global" if panels else "__private" }}
 
 {% for rows in [tile.rows, last_rows] if rows %}
-/* The register tile. It is written a * b + c, since some runtimes call a library for fma(). */
-INLINE void multiply_{{ rows }}_rows(LHS_SPACE const float *lhs, RHS_SPACE const vec *panel, index depth,
+/* The register tile. */
+INLINE void multiply_{{ rows }}_rows(LHS_SPACE const scalar *lhs, RHS_SPACE const vec *panel, index depth,
                             vec *sums, bool is_first) {
   vec tile[{{ rows }}][VECTORS];
   #pragma unroll
   for (int i = 0; i < {{ rows }} * VECTORS; i++)
     tile[i / VECTORS][i % VECTORS] = is_first ? (vec)(0) : sums[i / VECTORS * SUMS_PER_ROW + i % VECTORS];
-  #pragma unroll 4
+  #pragma unroll {{ 2 if arithmetic.dot.terms == 2 else 4 }}
   for (index k = 0; k < depth; k++) {
     #pragma unroll
     for (int i = 0; i < {{ rows }}; i++) {
       const vec left = lhs[i * (index)LHS_STRIDE + k];
       #pragma unroll
-      for (int j = 0; j < VECTORS; j++) tile[i][j] = left * panel[k * VECTORS + j] + tile[i][j];
+      for (int j = 0; j < VECTORS; j++) tile[i][j] = multiply_add(left, panel[k * VECTORS + j], tile[i][j]);
     }
   }
   #pragma unroll
@@ -79,14 +76,22 @@ KERNEL {
       const index rows = MIN(ROWS, M - m);
       vec *sums = block_sums{{ "" if whole_k else " + (m - first_m) * SUMS_PER_ROW" }};
 {% if direct %}
-      __global const float *lhs = {{ direct[0] }};
+      __global const scalar *lhs = {{ direct[0] }};
 {% else %}
-      float lhs[ROWS * LHS_STRIDE] __attribute__((aligned(64)));
+      scalar lhs[ROWS * LHS_STRIDE] __attribute__((aligned(64)));
       for (index i = 0; i < rows; i++)
         for (index step = 0; step < depth; step += {{ lhs_lanes }})
-          *({{ vector("float", lhs_lanes) }} *)(lhs + i * LHS_STRIDE + step) = load_lhs(TENSORS, batch, m + i, k + step);
+          *({{ vector(scalar, lhs_lanes) }} *)(lhs + i * LHS_STRIDE + step) = load_lhs(TENSORS, batch, m + i, k + step);
 {% endif %}
       for (index p = 0; p < panels; p++) {
+{% if direct and tile.block_k <= 256 %}
+#if defined(__x86_64__) || defined(__aarch64__)
+        /* Rows this short end before the hardware would fetch ahead, and prefetch() does nothing on PoCL. */
+        for (int i = ROWS; i < 2 * ROWS; i++)
+          for (index step = p * 16; step < depth; step += panels * 16)
+            __builtin_prefetch((const void *)((size_t)lhs + (i * (index)LHS_STRIDE + step) * 4), 0, 2);
+#endif
+{% endif %}
 {% if last_rows %}
         if (rows < ROWS) multiply_{{ last_rows }}_rows(lhs, rhs + p * panel_stride, depth, sums + p * VECTORS, k == 0);
         else
@@ -97,8 +102,11 @@ KERNEL {
       #pragma unroll 1
       for (index i = 0; i < rows; i++)
         #pragma unroll 1
-        for (index j = 0; j < panels * VECTORS; j++)
-          finish(TENSORS, batch, m + i, first_n + j * LANES, sums[i * SUMS_PER_ROW + j]);
+        for (index j = 0; j < panels * VECTORS; j += {{ together }}) {
+          const vec *at = sums + i * SUMS_PER_ROW + j;
+          finish(TENSORS, batch, m + i, first_n + j * LANES,
+                 ({{ vector(scalar, lanes * together) }})({% for v in range(together) %}at[{{ v }}]{{ "" if loop.last else ", " }}{% endfor %}));
+        }
     }
   }
 }

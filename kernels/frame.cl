@@ -1,6 +1,7 @@
 {# What surrounds every main loop: its arguments, the helpers and the generated hooks. #}
 typedef {{ index_type }} index;
 #define INLINE static inline __attribute__((always_inline))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PARAMETERS \
   {{ parameters | join(", \\\n  ") }}
 #define TENSORS {{ arguments | join(", ") }}
@@ -13,6 +14,18 @@ typedef {{ index_type }} index;
 #define M {{ problem.m.size }}
 #define N {{ problem.n.size }}
 #define K {{ problem.k.size }}
+#define LANES {{ lanes }}
+typedef {{ scalar }} scalar;
+typedef {{ vector(scalar, lanes) }} vec;
+{% if arithmetic.dot.terms == 4 %}
+#define LHS_SIGNED {{ arithmetic.signed[0] | int }}
+#define RHS_SIGNED {{ arithmetic.signed[1] | int }}
+{% endif %}
+
+{{ arithmetic.dot.header -}}
+{% endif %}
+{% if reads_images %}
+__constant sampler_t NEAREST = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
 {% endif %}
 
 {# A helper is written once for any width: V(float) is float8 at 8 lanes, and HALF_V(uint) is uint4. #}

@@ -6,7 +6,7 @@
 #define BLOCKS_M ((M + BLOCK_M - 1) / BLOCK_M)
 #define BLOCKS_N ((N + BLOCK_N - 1) / BLOCK_N)
 #define PART_DEPTH {{ part_depth }}
-/* An item's tile, in quads of four floats. */
+/* An item's tile, in quads of four values. */
 #define QUADS_M {{ tile.item_m // 4 }}
 #define QUADS_N {{ tile.item_n // 4 }}
 /* Neighbouring items form a patch, so that a warp reads few distinct quads from local memory. */
@@ -21,7 +21,7 @@
 {% set NAME = side.name | upper %}
 {% set across = tile.block_k // 4 if side.along_k else side.block // 4 %}
 {% set quads = side.block * tile.block_k // 4 %}
-/* A block of {{ side.name }} is kept as [BLOCK_K][{{ side.block }} + 4] floats. It passes through registers on its way there. */
+/* A block of {{ side.name }} is kept as [BLOCK_K][{{ side.block }} + 4] values. It passes through registers on its way there. */
 #define {{ NAME }}_STRIDE {{ side.block // 4 + 1 }}
 #define {{ NAME }}_FETCHES {{ (quads + group_size - 1) // group_size }}
 
@@ -43,7 +43,7 @@
 {% endmacro %}
 {% for which in ("", "last_") %}
 {% set load = "load_" ~ which ~ side.name %}
-INLINE void fetch_{{ which }}{{ side.name }}(PARAMETERS, float4 *fetched, int item, index batch, index first, index k) {
+INLINE void fetch_{{ which }}{{ side.name }}(PARAMETERS, vec *fetched, int item, index batch, index first, index k) {
 {{ each_quad() -}}
 {% if side.along_k %}
     fetched[i] = {{ load }}(TENSORS, batch, {{ clamped("first + outer", 1) }}, k + inner * 4);
@@ -58,17 +58,17 @@ INLINE void fetch_{{ which }}{{ side.name }}(PARAMETERS, float4 *fetched, int it
 }
 
 {% endfor %}
-INLINE void keep_{{ side.name }}(__local float4 *block, const float4 *fetched, int item) {
+INLINE void keep_{{ side.name }}(__local vec *block, const vec *fetched, int item) {
 {{ each_quad() -}}
 {% if side.along_k %}
-    __local float *column = (__local float *)(block + inner * 4 * {{ NAME }}_STRIDE) + outer;
+    __local scalar *column = (__local scalar *)(block + inner * 4 * {{ NAME }}_STRIDE) + outer;
 {% for at in range(4) %}
     column[{{ at }} * 4 * {{ NAME }}_STRIDE] = fetched[i].s{{ at }};
 {% endfor %}
 {% elif side.lanes == 4 %}
     block[outer * {{ NAME }}_STRIDE + inner] = fetched[i];
 {% else %}
-    __local float *row = (__local float *)(block + outer * {{ NAME }}_STRIDE) + inner;
+    __local scalar *row = (__local scalar *)(block + outer * {{ NAME }}_STRIDE) + inner;
 {% for at in range(4) %}
     row[{{ at * across }}] = fetched[i].s{{ at }};
 {% endfor %}
@@ -77,26 +77,27 @@ INLINE void keep_{{ side.name }}(__local float4 *block, const float4 *fetched, i
 }
 
 {% endfor %}
-INLINE void read_step(float4 *left, float4 *right, __local const float4 *lhs, __local const float4 *rhs, int step) {
+INLINE void read_step(vec *left, vec *right, __local const vec *lhs, __local const vec *rhs, int step) {
   #pragma unroll
   for (int i = 0; i < QUADS_M; i++) left[i] = lhs[step * LHS_STRIDE + i * PATCH_M];
   #pragma unroll
   for (int j = 0; j < QUADS_N; j++) right[j] = rhs[step * RHS_STRIDE + j * PATCH_N];
 }
 
-INLINE void multiply_step(float4 sums[QUADS_M * 4][QUADS_N], const float4 *left, const float4 *right) {
+INLINE void multiply_step(vec sums[QUADS_M * 4][QUADS_N], const vec *left, const vec *right) {
   #pragma unroll
   for (int i = 0; i < QUADS_M; i++) {
 {% for at in range(4) %}
     #pragma unroll
-    for (int j = 0; j < QUADS_N; j++) sums[i * 4 + {{ at }}][j] = left[i].s{{ at }} * right[j] + sums[i * 4 + {{ at }}][j];
+    for (int j = 0; j < QUADS_N; j++)
+      sums[i * 4 + {{ at }}][j] = multiply_add((vec)(left[i].s{{ at }}), right[j], sums[i * 4 + {{ at }}][j]);
 {% endfor %}
   }
 }
 
 /* Two blocks of each operand, and two steps in registers: one is multiplied while the next arrives. */
 KERNEL {
-  __local float4 lhs[2][BLOCK_K * LHS_STRIDE], rhs[2][BLOCK_K * RHS_STRIDE];
+  __local vec lhs[2][BLOCK_K * LHS_STRIDE], rhs[2][BLOCK_K * RHS_STRIDE];
   const uint item = get_local_id(0), group = get_group_id(0), block = group % (BLOCKS_M * BLOCKS_N);
   const index batch = group / (BLOCKS_M * BLOCKS_N) % BATCHES, part = {{ "group / (BLOCKS_M * BLOCKS_N * BATCHES)" if tile.parts > 1 else 0 }};
   const uint band = block / (BAND * BLOCKS_N) * BAND, in_band = block % (BAND * BLOCKS_N);
@@ -106,8 +107,8 @@ KERNEL {
   const int quad_m = patch / PATCHES_N * PATCH_M * QUADS_M + item / PATCH_N % PATCH_M;
   const int quad_n = patch % PATCHES_N * PATCH_N * QUADS_N + item % PATCH_N;
 
-  float4 sums[QUADS_M * 4][QUADS_N], left[2][QUADS_M], right[2][QUADS_N];
-  float4 lhs_fetched[LHS_FETCHES], rhs_fetched[RHS_FETCHES];
+  vec sums[QUADS_M * 4][QUADS_N], left[2][QUADS_M], right[2][QUADS_N];
+  vec lhs_fetched[LHS_FETCHES], rhs_fetched[RHS_FETCHES];
   #pragma unroll
   for (int i = 0; i < QUADS_M * 4 * QUADS_N; i++) sums[i / QUADS_N][i % QUADS_N] = 0;
 

@@ -1,6 +1,4 @@
 {% include "frame.cl" %}
-typedef {{ vector("float", tile.lanes) }} vec;
-#define LANES {{ tile.lanes }}
 #define COLUMNS {{ tile.columns }}
 #define TEAM {{ tile.team }}
 #define GROUP_SIZE {{ group_size }}
@@ -11,15 +9,15 @@ typedef {{ vector("float", tile.lanes) }} vec;
 {% if in_vectors %}
 typedef vec partial;
 
-INLINE partial add_products(vec left, vec right, partial sum) { return left * right + sum; }
+INLINE partial add_products(vec left, vec right, partial sum) { return multiply_add(left, right, sum); }
 
-INLINE float total_of(partial sum) {
+INLINE scalar total_of(partial sum) {
   return {% for at in range(tile.lanes) %}{{ lane("sum", at, tile.lanes) }}{{ ";" if loop.last else " + " }}{% endfor %}
 
 }
 {% else %}
 /* A GPU's lanes are separate registers, so one sum for all of them leaves room for more columns. */
-typedef float partial;
+typedef scalar partial;
 
 INLINE partial add_products(vec left, vec right, partial sum) {
 {% for at in range(tile.lanes) %}
@@ -28,12 +26,12 @@ INLINE partial add_products(vec left, vec right, partial sum) {
   return sum;
 }
 
-INLINE float total_of(partial sum) { return sum; }
+INLINE scalar total_of(partial sum) { return sum; }
 {% endif %}
 
 KERNEL {
 {% if tile.team > 1 %}
-  __local float shared[COLUMNS][GROUP_SIZE];
+  __local scalar shared[COLUMNS][GROUP_SIZE];
 {% endif %}
   const uint item = get_local_id(0), member = item % TEAM, group = get_group_id(0);
   const index batch = group / BLOCKS_N % BATCHES, part = group / (BLOCKS_N * BATCHES);
@@ -58,7 +56,7 @@ KERNEL {
       }
     }
 
-    float totals[M][COLUMNS];
+    scalar totals[M][COLUMNS];
     #pragma unroll
     for (int i = 0; i < M * COLUMNS; i++) totals[i / COLUMNS][i % COLUMNS] = total_of(sums[i / COLUMNS][i % COLUMNS]);
     #pragma unroll {{ 1 if in_vectors else "M" }}
@@ -68,7 +66,7 @@ KERNEL {
       for (int j = 0; j < COLUMNS; j++) shared[j][item] = totals[m][j];
       barrier(CLK_LOCAL_MEM_FENCE);
       for (int j = member; j < COLUMNS; j += TEAM) {
-        float total = 0;
+        scalar total = 0;
         for (int other = 0; other < TEAM; other++) total += shared[j][item - member + other];
         finish(TENSORS, part, batch, m, n + j, total);
       }

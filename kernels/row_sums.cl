@@ -1,6 +1,4 @@
 {% include "frame.cl" %}
-typedef {{ vector("float", tile.lanes) }} vec;
-#define LANES {{ tile.lanes }}
 #define VECTORS {{ tile.vectors }}
 #define UNROLL {{ tile.unroll }}
 #define ACROSS {{ tile.width }}
@@ -24,7 +22,7 @@ KERNEL {
 
   for (index step = 0; step < PART_DEPTH; step += TEAM * UNROLL) {
     const index k = part * PART_DEPTH + step + member * UNROLL;
-    {{ vector("float", tile.unroll) }} left[M];
+    {{ vector(scalar, tile.unroll) }} left[M];
     #pragma unroll
     for (int m = 0; m < M; m++) left[m] = load_lhs(TENSORS, batch, m, k);
     for (index v = 0; v < VECTORS; v++) {

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from .core.dtypes import Array
-from .core.errors import DeviceError, WorkloadError
+from .core.errors import DeviceError, Unsupported, WorkloadError
 from .core.results import CaseResult, KernelResult, LaunchResult, Status
 from .core.tensor import Tensor
 from .planner.fusion import Plan, make_plan
@@ -61,7 +61,8 @@ def _against_expectations(case: Case, fuse: bool, work: Callable[[Plan, Mapping[
     except WorkloadError as error:
         return Outcome(refused(case.id, error, expect.error))
     except DeviceError as error:
-        return Outcome(CaseResult(id=case.id, status=Status.ERROR, message=str(error)))
+        status = Status.SKIPPED if isinstance(error, Unsupported) else Status.ERROR
+        return Outcome(CaseResult(id=case.id, status=status, message=str(error)))
     result = outcome.result
     failures = [result.message] if result.message else []
     if expect.error:

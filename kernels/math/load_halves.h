@@ -1,10 +1,14 @@
-/* One aligned access: NVIDIA's compiler would split vloada_half into one per element. */
+/* On some CPU runtimes vload_half is a call, across which no vector register survives. */
 INLINE V(float) V(load_halves_x)(__global const half *address) {
-  union { HALF_V(uint) all; uint pairs[WIDTH / 2]; } loaded = {*(__global const HALF_V(uint) *)address};
-  union { V(float) all; float each[WIDTH]; } result;
-  #pragma unroll
-  for (int i = 0; i < WIDTH / 2; i++)
-    __asm__("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
-            : "=f"(result.each[2 * i]), "=f"(result.each[2 * i + 1]) : "r"(loaded.pairs[i]));
-  return result.all;
+#if defined(__F16C__) && WIDTH >= 8 && __clang_major__ < 22
+  typedef short8 __attribute__((aligned(2))) loose;
+  __global const loose *eights = (__global const loose *)address;
+#if WIDTH == 8
+  return __builtin_ia32_vcvtph2ps256(eights[0]);
+#else
+  return (float16)((float8)__builtin_ia32_vcvtph2ps256(eights[0]), (float8)__builtin_ia32_vcvtph2ps256(eights[1]));
+#endif
+#else
+  return V(vload_half)(0, address);
+#endif
 }

@@ -1,10 +1,13 @@
-/* One aligned access: NVIDIA's compiler would split vstorea_half into one per element. */
+/* On some CPU runtimes vstore_half is a call, across which no vector register survives. */
 INLINE void V(store_halves_x)(V(float) value, __global half *address) {
-  union { V(float) all; float each[WIDTH]; } given = {value};
-  union { HALF_V(uint) all; uint pairs[WIDTH / 2]; } result;
-  #pragma unroll
-  for (int i = 0; i < WIDTH / 2; i++)
-    __asm__("{ .reg .b16 low, high; cvt.rn.f16.f32 low, %1; cvt.rn.f16.f32 high, %2; mov.b32 %0, {low, high}; }"
-            : "=r"(result.pairs[i]) : "f"(given.each[2 * i]), "f"(given.each[2 * i + 1]));
-  *(__global HALF_V(uint) *)address = result.all;
+#if defined(__F16C__) && WIDTH >= 8 && __clang_major__ < 22
+  typedef short8 __attribute__((aligned(2))) loose;
+  __global loose *eights = (__global loose *)address;
+  eights[0] = __builtin_ia32_vcvtps2ph256(value.s01234567, 0);
+#if WIDTH == 16
+  eights[1] = __builtin_ia32_vcvtps2ph256(value.hi, 0);
+#endif
+#else
+  V(vstore_half)(value, 0, address);
+#endif
 }

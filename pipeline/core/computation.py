@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from .dtypes import DType
 from .expr import Expr, Store
 from .index import Var
 
@@ -17,10 +18,27 @@ class Map:
 
 
 @dataclass(frozen=True)
+class TileRequest:
+    """The tile per work item that a workload asks for. What is None is the strategy's to choose."""
+
+    m0: int | None = None
+    n0: int | None = None
+    k0: int | None = None
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """What is known of an integer operand: the range of its values, and the zero point to subtract from them."""
+
+    dtype: DType
+    zero: Expr
+
+
+@dataclass(frozen=True)
 class Contraction:
     """For each (batch, m, n): sum lhs(batch, m, k) * rhs(batch, k, n) over k, then make the stores.
 
-    The stores reach the sum through an `Accumulator`.
+    The stores reach the sum through an `Accumulator`. Integer sums wrap.
     """
 
     batch: Var
@@ -29,11 +47,14 @@ class Contraction:
     k: Var
     lhs: Expr
     rhs: Expr
-    stores: tuple[Store, ...]
+    stores: tuple[Store, ...] = ()
+    quantized: tuple[Quantized, Quantized] | None = None
+    tile: TileRequest | None = None
 
     def transposed(self) -> Contraction:
         """The same work with the two operands' roles exchanged."""
-        return replace(self, m=self.n, n=self.m, lhs=self.rhs, rhs=self.lhs)
+        quantized = self.quantized and (self.quantized[1], self.quantized[0])
+        return replace(self, m=self.n, n=self.m, lhs=self.rhs, rhs=self.lhs, quantized=quantized)
 
     @property
     def flops(self) -> int:

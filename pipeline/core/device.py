@@ -26,6 +26,14 @@ class DeviceInfo:
     """Floats in one of a CPU's vector registers."""
     vector_registers: int = 16
     inline_ptx: bool = False
+    is_mobile: bool = False
+    """A GPU whose local memory is no faster than its caches."""
+    integer_dot: str = "portable"
+    """The widest way to multiply narrow integers that passed a trial; see generator/dots.py."""
+    image_limits: tuple[int, int] | None = None
+    """The most pixels across and down. None without images."""
+    image_pitch: int | None = None
+    """An image over a buffer needs rows of a multiple of this many pixels. None if there are no such images."""
 
     @property
     def is_cpu(self) -> bool:

@@ -92,6 +92,10 @@ class DeviceError(AclrunError):
     """The driver failed to build or to run a kernel."""
 
 
+class Unsupported(DeviceError):
+    """The device lacks something that a valid workload needs."""
+
+
 class NoDeviceError(AclrunError):
     """No OpenCL device works, or none is the one asked for."""
 

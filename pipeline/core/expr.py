@@ -80,6 +80,12 @@ class Load(Expr):
     tensor: Tensor
     offset: Index
     bounds: tuple[Bound, ...] = ()
+    as_words: bool = False
+    """Reads narrow integers 32 bits at a time, and counts `offset` in those words."""
+
+    @property
+    def dtype(self) -> DType:
+        return DType.S32 if self.as_words else self.tensor.dtype
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from ..core.computation import Computation, Contraction
 from ..core.device import DeviceInfo
+from ..core.errors import Refusal, WorkloadError
 from ..planner.fusion import Plan
 from ..planner.lowering import lower
 from .program import Kernel, Program, assemble
@@ -29,7 +30,10 @@ def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -
         strategy = choose(computation, device)
         name = "_".join(group.ops[:_OPS_IN_A_NAME]) + "_etc" * (len(group.ops) > _OPS_IN_A_NAME)
         # The entry has no number, so that equal layers share one build; and a prefix, as `exp` is taken.
-        launches = strategy.launches(computation, device, f"run_{name}")
+        try:
+            launches = strategy.launches(computation, device, f"run_{name}")
+        except Refusal as refusal:
+            raise WorkloadError([(group.root or group.nodes[0]).place.refused(refusal)]) from None
         flops = computation.flops if isinstance(computation, Contraction) else 0
         kernels.append(Kernel(f"k{number}_{name}", group, strategy.name, asdict(strategy), tuple(launches), flops))
     return assemble(kernels, kept)

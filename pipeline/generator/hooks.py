@@ -54,6 +54,10 @@ class Access:
         return " || ".join(tests)
 
 
+def _as(target: str, value: str, kind: Kind) -> str:
+    return f"as_{target}({value})" if kind is Kind.INT else value
+
+
 class Hook:
     """Writes one function. `pointer` names a tensor's argument; `helper` requests a math function."""
 
@@ -75,11 +79,12 @@ class Hook:
         """Past an edge, the function gives zeros."""
         spread, tail = self._access.spread()
         value = expr.guard([tail], expr.substitute(value, spread))
+        returns = self._outer_type(value.kind)
         if outside := self._access.outside():
-            self._lines.append(f"if ({outside}) return ({self._type(value.kind)})(0);")
+            self._lines.append(f"if ({outside}) return ({returns})(0);")
         self._evaluate([value])
-        self._lines.append(f"return {self._names[value]};")
-        return self._function(self._type(value.kind), name, [])
+        self._lines.append(f"return {_as(returns, self._names[value], value.kind)};")
+        return self._function(returns, name, [])
 
     def finish(self, name: str, stores: Sequence[Store]) -> str:
         """Past an edge, the function stores nothing. It takes `sum` if the stores use an accumulator."""
@@ -93,11 +98,14 @@ class Hook:
         for store, value in zip(stores, values, strict=True):
             bounded = replace(store, bounds=store.bounds + edge)
             self._lines += self._memory.store(bounded, self._pointer(store.tensor), self._names[value])
-        sums = {f"{self._type(node.kind)} sum" for node in self._names if isinstance(node, Accumulator)}
+        sums = {f"{self._outer_type(node.kind)} sum" for node in self._names if isinstance(node, Accumulator)}
         return self._function("void", name, list(sums))
 
     def _type(self, kind: Kind) -> str:
         return syntax.vector(kind, self._access.lanes)
+
+    def _outer_type(self, kind: Kind) -> str:
+        return syntax.vector(syntax.OUTSIDE_HOOKS[kind], self._access.lanes)
 
     def _function(self, returns: str, name: str, more: list[str]) -> str:
         parameters = ["PARAMETERS", *(f"index {var.name}" for var in self._access.coordinates), *more]
@@ -107,7 +115,7 @@ class Hook:
     def _evaluate(self, roots: Sequence[Expr]) -> None:
         for node in expr.walk(roots):
             if isinstance(node, Accumulator):
-                self._names[node] = "sum"
+                self._names[node] = _as(self._type(node.kind), "sum", node.kind)
                 continue
             text = f"{self._type(node.kind)} {{}} = {self._spell(node)};"
             if text not in self._by_text:
@@ -128,8 +136,7 @@ class Hook:
         pattern = syntax.PRIMITIVES.get((node.primitive, node.kind))
         if isinstance(last, Constant) and last.value == last.value:
             pattern = syntax.AGAINST_A_NUMBER.get(node.primitive, pattern)
-        if not self._device.is_cpu:
-            pattern = syntax.GPU_BUILT_INS.get(node.primitive, pattern)
+        pattern = (syntax.CPU_ONLY if self._device.is_cpu else syntax.GPU_ONLY).get(node.primitive, pattern)
         if pattern is None:
             return f"{self._helper(node.primitive)}({', '.join(arguments)})"
         return pattern.format(*arguments, n=syntax.suffix(self._access.lanes))

@@ -7,6 +7,8 @@ from ..core.device import DeviceInfo
 from ..core.dtypes import DType
 from ..core.expr import Bound, Kind, Load, Store, substitute_bounds
 from ..core.index import Index, Var
+from ..core.packing import PIXEL
+from ..core.tensor import Image
 from . import syntax
 
 
@@ -23,7 +25,10 @@ class Memory:
         return self.lane.size
 
     def load(self, load: Load, pointer: str) -> str:
-        dtype = load.tensor.dtype
+        if isinstance(load.tensor, Image):
+            return self._load_pixels(load, pointer)
+        dtype = load.dtype
+        pointer = f"((__global const int *){pointer})" if load.as_words else pointer
         vector = syntax.vector(load.kind, self._lanes)
         uniform, _ = self._split(load.bounds)
         if load.offset.stride(self.lane) == 0 and len(uniform) == len(load.bounds):
@@ -41,6 +46,26 @@ class Memory:
         if not whole:
             return wide
         return f"{whole} ? {wide} : " + (f"({vector})(0)" if len(uniform) == len(load.bounds) else gathered)
+
+    def _load_pixels(self, load: Load, image: str) -> str:
+        width = load.tensor.shape[1]
+
+        def pixel(lane: int) -> str:
+            number = self._at(load.offset, lane) // PIXEL
+            x, y = syntax.index(number % width), syntax.index(number // width)
+            return f"read_imagef({image}, NEAREST, (int2)((int)({x}), (int)({y})))"
+
+        def element(lane: int) -> str:
+            mask = f"(uint2)((uint)({syntax.index(self._at(load.offset, lane) % PIXEL)}))"
+            return self._if_inside(load.bounds, lane, f"shuffle({pixel(lane)}, {mask}).x")
+
+        vector = syntax.vector("float", self._lanes)
+        gathered = f"({vector})({', '.join(map(element, range(self._lanes)))})"
+        whole = self._whole(load.offset, load.bounds)
+        if whole is None or self._lanes % PIXEL or not self._at(load.offset, 0).is_multiple_of(PIXEL):
+            return gathered
+        wide = f"({vector})({', '.join(map(pixel, range(0, self._lanes, PIXEL)))})"
+        return f"{whole} ? {wide} : {gathered}" if whole else wide
 
     def masked(self, value: str, kind: Kind, bounds: Sequence[Bound]) -> str:
         """`value`, with zero in each lane that is outside the bounds."""
@@ -90,30 +115,43 @@ class Memory:
         return None if any(bound.never_holds for bound in ends) else syntax.condition(ends)
 
     def _is_aligned(self, offset: Index) -> bool:
-        # NVIDIA's compiler splits vloadn into scalar loads, but not a load through a vector pointer.
         return self._lanes != 3 and offset.is_multiple_of(self._lanes)
+
+    def _pointee(self, dtype: DType, offset: Index) -> str | None:
+        """The type through which to access all lanes. vloadn is the last resort: NVIDIA's compiler splits it
+        into scalar loads, and on some CPU runtimes it is a call."""
+        stored = syntax.vector(syntax.STORAGE[dtype], self._lanes)
+        if self._is_aligned(offset):
+            return stored
+        if not self.device.is_cpu or self._lanes == 3:
+            return None
+        self.helper("loose")
+        return f"loose_{stored}"
+
+    def _halves(self, verb: str, offset: Index) -> str | None:
+        """Our own function to load or store f16 lanes, where the built-in one is slow."""
+        if self.device.inline_ptx and self._is_aligned(offset):
+            return self.helper(f"{verb}_halves_ptx")
+        return self.helper(f"{verb}_halves") if self.device.is_cpu else None
 
     def _read_all(self, dtype: DType, pointer: str, offset: Index) -> str:
         address, lanes = f"{pointer} + ({syntax.index(offset)})", self._lanes
-        aligned = self._is_aligned(offset)
         if dtype is DType.F16:
-            if aligned and self.device.inline_ptx:
-                return f"{self.helper('load_halves')}({address})"
-            return f"vload{'a' * aligned}_half{lanes}(0, {address})"
-        stored = syntax.vector(syntax.STORAGE[dtype], lanes)
-        value = f"*(__global const {stored} *)({address})" if aligned else f"vload{lanes}(0, {address})"
+            own = self._halves("load", offset)
+            return f"{own}({address})" if own else f"vload{'a' * self._is_aligned(offset)}_half{lanes}(0, {address})"
+        pointee = self._pointee(dtype, offset)
+        value = f"*(__global const {pointee} *)({address})" if pointee else f"vload{lanes}(0, {address})"
         return value if dtype.itemsize == 4 else f"convert_int{lanes}({value})"
 
     def _write_all(self, dtype: DType, pointer: str, offset: Index, value: str) -> str:
         address, lanes = f"{pointer} + ({syntax.index(offset)})", self._lanes
-        aligned = self._is_aligned(offset)
         if dtype is DType.F16:
-            if aligned and self.device.inline_ptx:
-                return f"{self.helper('store_halves')}({value}, {address});"
-            return f"vstore{'a' * aligned}_half{lanes}({value}, 0, {address});"
-        stored = syntax.vector(syntax.STORAGE[dtype], lanes)
-        value = value if dtype.itemsize == 4 else f"convert_{stored}({value})"
-        return f"*(__global {stored} *)({address}) = {value};" if aligned else f"vstore{lanes}({value}, 0, {address});"
+            if own := self._halves("store", offset):
+                return f"{own}({value}, {address});"
+            return f"vstore{'a' * self._is_aligned(offset)}_half{lanes}({value}, 0, {address});"
+        value = value if dtype.itemsize == 4 else f"convert_{syntax.STORAGE[dtype]}{lanes}({value})"
+        pointee = self._pointee(dtype, offset)
+        return f"*(__global {pointee} *)({address}) = {value};" if pointee else f"vstore{lanes}({value}, 0, {address});"
 
 
 def _or_zero(condition: str, value: str) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..core.tensor import Tensor
+from ..core.tensor import Image, Tensor
 from ..planner.fusion import Group
 
 
@@ -42,6 +42,7 @@ class Program:
     buffer_bytes: tuple[int, ...]
     buffer_of: Mapping[Tensor, int]
     """Tensors that are never alive together may share a buffer."""
+    images: tuple[Image, ...]
 
     @property
     def launches(self) -> list[Launch]:
@@ -50,14 +51,20 @@ class Program:
 
 def assemble(kernels: Sequence[Kernel], kept: Iterable[Tensor]) -> Program:
     """Gives each tensor a buffer. Constants and the `kept` tensors have theirs to themselves."""
+    arguments = [tensor for kernel in kernels for launch in kernel.launches for tensor in launch.arguments]
+    images = [tensor for tensor in dict.fromkeys(arguments) if isinstance(tensor, Image)]
+    kept = [*kept, *(image.over for image in images if image.over)]
     buffer_of = {tensor: buffer for buffer, tensor in enumerate(dict.fromkeys(kept))}
     sizes = [tensor.nbytes for tensor in buffer_of]
+    for image in images:
+        if image.over:
+            sizes[buffer_of[image.over]] = max(sizes[buffer_of[image.over]], image.nbytes)
     last_use = {
         tensor: kernel
         for kernel in kernels
         for launch in kernel.launches
         for tensor in launch.arguments
-        if tensor not in buffer_of and not tensor.const
+        if tensor not in buffer_of and not (tensor.const or isinstance(tensor, Image))
     }
     dying = defaultdict(list)
     for tensor, kernel in last_use.items():
@@ -65,7 +72,7 @@ def assemble(kernels: Sequence[Kernel], kept: Iterable[Tensor]) -> Program:
     free: list[int] = []
     for kernel in kernels:
         for tensor in (tensor for launch in kernel.launches for tensor in launch.arguments):
-            if tensor in buffer_of:
+            if tensor in buffer_of or isinstance(tensor, Image):
                 continue
             if free and not tensor.const:
                 buffer = min(free, key=lambda candidate: abs(sizes[candidate] - tensor.nbytes))
@@ -75,4 +82,4 @@ def assemble(kernels: Sequence[Kernel], kept: Iterable[Tensor]) -> Program:
                 sizes.append(0)
             buffer_of[tensor], sizes[buffer] = buffer, max(sizes[buffer], tensor.nbytes)
         free += [buffer_of[tensor] for tensor in dying[kernel]]
-    return Program(tuple(kernels), tuple(sizes), buffer_of)
+    return Program(tuple(kernels), tuple(sizes), buffer_of, tuple(images))

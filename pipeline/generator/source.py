@@ -1,35 +1,19 @@
 """Puts one launch's source together: a strategy's template, its hooks and the helpers that they call."""
 
-import functools
 from collections.abc import Sequence
-from importlib import resources
 from typing import Any
 
-import jinja2
-
+from ..core.computation import Contraction
 from ..core.device import DeviceInfo
 from ..core.expr import Expr, Store
-from ..core.tensor import Tensor
-from . import syntax
+from ..core.tensor import Image, Tensor
+from . import syntax, templates
+from .dots import Arithmetic
 from .hooks import Access, Hook
 from .program import Launch
 
 # Leaves room for offsets that run past a tensor's end before a bound stops them.
 _MOST_FOR_INT_INDEX = 2**30
-
-
-@functools.cache
-def _text(name: str) -> str:
-    return resources.files("aclrun.kernels").joinpath(name).read_text(encoding="utf-8")
-
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FunctionLoader(_text),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
 
 
 class LaunchBuilder:
@@ -41,9 +25,19 @@ class LaunchBuilder:
         self._writes: dict[Tensor, None] = {}
         self._helpers: dict[tuple[str, int], None] = {}
         self._hooks: list[str] = []
+        self._main_loop: dict[str, object] = {}
 
     def pointer(self, tensor: Tensor) -> str:
         return self._arguments.setdefault(tensor, f"t{len(self._arguments)}")
+
+    def written(self, tensor: Tensor) -> str:
+        self._writes[tensor] = None
+        return self.pointer(tensor)
+
+    def compute(self, problem: Contraction, arithmetic: Arithmetic, lanes: int) -> None:
+        """Gives the template the product's sizes, the types `scalar` and `vec`, and `multiply_add`."""
+        scalar = syntax.OUTSIDE_HOOKS[arithmetic.kind]
+        self._main_loop = {"problem": problem, "arithmetic": arithmetic, "scalar": scalar, "lanes": lanes}
 
     def load(self, name: str, value: Expr, access: Access) -> None:
         self._hooks.append(self._hook(access).load(name, value))
@@ -62,22 +56,25 @@ class LaunchBuilder:
     def launch(self, template: str, entry: str, groups: Sequence[int], group_size: int, **values: Any) -> Launch:
         """Runs `groups` work-groups per dimension, each with `group_size` items along the first."""
         is_large = any(tensor.size > _MOST_FOR_INT_INDEX for tensor in self._arguments)
-        source = _TEMPLATES.get_template(f"{template}.cl").render(
-            values,
+        source = templates.render(
+            template,
+            **values,
+            **self._main_loop,
             entry=entry,
             group_size=group_size,
             index_type="long" if is_large or self._device.is_cpu else "int",
             parameters=[self._parameter(tensor, name) for tensor, name in self._arguments.items()],
             arguments=list(self._arguments.values()),
-            helpers=[(lanes, _text(f"math/{name}.h")) for name, lanes in self._helpers],
+            helpers=[(lanes, templates.text(f"math/{name}.h")) for name, lanes in self._helpers],
             hooks=self._hooks,
-            vector=syntax.vector,
-            lane=syntax.lane,
+            reads_images=any(isinstance(tensor, Image) for tensor in self._arguments),
         )
         global_size = (groups[0] * group_size, *groups[1:])
         local_size = (group_size, *[1] * (len(groups) - 1))
         return Launch(entry, source, tuple(self._arguments), tuple(self._writes), global_size, local_size)
 
     def _parameter(self, tensor: Tensor, name: str) -> str:
+        if isinstance(tensor, Image):
+            return f"{'__write_only' if tensor in self._writes else '__read_only'} image2d_t {name}"
         const = "" if tensor in self._writes else "const "
         return f"__global {const}{syntax.STORAGE[tensor.dtype]} *{name}"

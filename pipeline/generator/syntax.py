@@ -19,6 +19,10 @@ STORAGE = {
 }
 
 
+OUTSIDE_HOOKS = {Kind.FLOAT: "float", Kind.INT: "uint"}
+"""The types of a main loop, whose integer sums must wrap."""
+
+
 def suffix(lanes: int) -> str:
     return str(lanes) if lanes > 1 else ""
 
@@ -81,7 +85,7 @@ PRIMITIVES: dict[tuple[str, Kind], str] = {
     ("mul", Kind.FLOAT): "{0} * {1}",
     ("div", Kind.FLOAT): "{0} / {1}",
     ("neg", Kind.FLOAT): "-{0}",
-    ("abs", Kind.FLOAT): "fabs({0})",
+    ("abs", Kind.FLOAT): "as_float{n}(as_uint{n}({0}) & 0x7fffffffu)",
     ("log", Kind.FLOAT): "log({0})",
     ("pow", Kind.FLOAT): "pow({0}, {1})",
     ("sqrt", Kind.FLOAT): "sqrt({0})",
@@ -96,6 +100,9 @@ PRIMITIVES: dict[tuple[str, Kind], str] = {
     ("mul", Kind.INT): _wrapping("*"),
     ("min", Kind.INT): "{0} < {1} ? {0} : {1}",
     ("max", Kind.INT): "{0} > {1} ? {0} : {1}",
+    ("and", Kind.INT): "{0} & {1}",
+    ("shift_left", Kind.INT): "as_int{n}(as_uint{n}({0}) << as_uint{n}({1}))",
+    ("shift_right", Kind.INT): "{0} >> {1}",
     ("wrap_u8", Kind.INT): "{0} & 0xff",
     ("wrap_s16", Kind.INT): "(({0} & 0xffff) ^ 0x8000) - 0x8000",
 }
@@ -104,5 +111,8 @@ PRIMITIVES: dict[tuple[str, Kind], str] = {
 AGAINST_A_NUMBER = {"min": "{0} > {1} ? {1} : {0}", "max": "{0} < {1} ? {1} : {0}"}
 """Single instructions that still pass NaN on, if the second argument is not NaN."""
 
-GPU_BUILT_INS = {"exp": "exp({0})"}
+GPU_ONLY = {"exp": "exp({0})"}
 """GPUs have hardware behind these."""
+
+CPU_ONLY = {"rounded_div": "{0} / {1}"}
+"""A CPU's division is correctly rounded."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from ..core.dtypes import SPELLINGS, Array, DType
 from ..core.errors import Code, Refusal
 from ..core.expr import Expr
 from ..core.index import Index
-from ..core.tensor import Layout, Operand, Shape
+from ..core.packing import Packing
+from ..core.tensor import Layout, Operand, PerChannel, Shape, Tensor
 
+Value = TypeVar("Value")
 Reader = Callable[[Operand, Sequence[Index]], Expr]
 """Gives an operand's element: a load, or its producer's expression where that is fused."""
 
@@ -29,6 +31,12 @@ class Attribute:
     default: Any = None
     required: bool = False
     words: Mapping[str, Any] | None = None
+    takes_tensor: bool = False
+    """Its value is a number or a tensor's name, and either way it becomes one more operand."""
+
+
+def zero_point(name: str, summary: str) -> Attribute:
+    return Attribute(name, summary, "integer", 0, takes_tensor=True)
 
 
 def target_dtype(summary: str, default: DType | None = None) -> Attribute:
@@ -53,10 +61,27 @@ def uniform_rows(dtypes: Iterable[DType], operands: int) -> tuple[Row, ...]:
 
 @dataclass(frozen=True)
 class Call:
-    """An operator's operands, in order, and its attributes with the defaults filled in."""
+    """An operator's operands, in order, and its attributes with the defaults filled in.
+
+    The last operands are the attributes that take a tensor, and `parameters` has their names.
+    """
 
     operands: tuple[Operand, ...]
     attributes: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    parameters: tuple[str, ...] = ()
+
+    def split(self, values: Sequence[Value]) -> tuple[Sequence[Value], dict[str, Value]]:
+        """One value per operand, as those under `in` and the parameters by name."""
+        count = len(self.operands) - len(self.parameters)
+        return values[:count], dict(zip(self.parameters, values[count:], strict=True))
+
+    @property
+    def inputs(self) -> Sequence[Operand]:
+        return self.split(self.operands)[0]
+
+    def parameter(self, name: str) -> Operand | None:
+        return self.split(self.operands)[1].get(name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +94,8 @@ class Operator(ABC):
     settings: tuple[Attribute, ...] = ()
     layouts: tuple[Layout, ...] = tuple(Layout)
     """The labels that its operands may have. An unlabelled operand is always accepted."""
+    packed_sides: tuple[str, ...] = ()
+    """By position, the side of a product for which an operand may be packed."""
 
     @abstractmethod
     def shape(self, call: Call) -> Shape:
@@ -79,7 +106,7 @@ class Operator(ABC):
         """The result by numpy, from float64 or int64 operands. It shares no code with the kernels."""
 
     def dtype(self, call: Call) -> DType:
-        given = tuple(operand.dtype for operand in call.operands)
+        given = tuple(operand.dtype for operand in call.inputs)
         target = call.attributes.get("to")
         for row in self.table:
             if row.operands == given and target in (None, row.result):
@@ -88,6 +115,21 @@ class Operator(ABC):
         advice = "; nothing is promoted, so add a cast" if len(set(given)) > 1 else ""
         rows = " | ".join(map(str, self.table))
         raise Refusal(Code.DTYPE, f"{self.name} does not take {asked}{advice}. It takes: {rows}", "in")
+
+    def packing(self, call: Call) -> Packing | None:
+        return None
+
+    def aligned(self, name: str, parameter: Tensor, call: Call) -> Operand:
+        """A tensor given for an attribute, as it broadcasts to the operand that it describes."""
+        described = call.operands[0]
+        return per_channel(name, parameter, described, 2 if described.layout is Layout.NCHW else 0)
+
+    def check_packings(self, call: Call) -> None:
+        for position, operand in enumerate(call.operands):
+            if operand.packing and operand.packing.side not in self.packed_sides[position : position + 1]:
+                side = {"lhs": "left", "rhs": "right"}[operand.packing.side]
+                message = f"{operand} is packed, so it can only be the {side} side of matmul or gemmlowp"
+                raise Refusal(Code.LAYOUT, message, "in", position)
 
     def layout(self, call: Call, shape: Shape) -> Layout | None:
         labelled = [operand for operand in call.operands if operand.layout]
@@ -98,6 +140,17 @@ class Operator(ABC):
             message = f"{self.name} does not take {given}; labelled operands must be {valid}"
             raise Refusal(Code.LAYOUT, message, "in")
         return labels.pop() if labels and len(shape) == 4 else None
+
+
+def per_channel(name: str, parameter: Tensor, described: Operand, trailing: int) -> Operand:
+    """A rank-1 parameter goes along the axis with `trailing` after it. Other ranks broadcast as they are."""
+    is_per_channel = len(parameter.shape) == 1
+    view = PerChannel(parameter, trailing) if is_per_channel and trailing else parameter
+    if broadcast_shapes([described.shape, view.shape]) != described.shape:
+        channels = described.shape[-1 - trailing] if len(described.shape) > trailing else 1
+        rule = f"per channel it needs {channels} values" if is_per_channel else "it must broadcast to that shape"
+        raise Refusal(Code.SHAPE, f"{name} is {parameter} and describes {described}: {rule}", name)
+    return view
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape | None:

@@ -1,18 +1,27 @@
 """Matrix multiplication."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.dtypes import FLOATS, Array
+from ..core.computation import Contraction, Quantized
+from ..core.dtypes import FLOATS, Array, DType
 from ..core.errors import Code, Refusal
-from ..core.expr import Accumulator, Expr
+from ..core.expr import Accumulator, Constant, Expr, Kind
 from ..core.index import Index, Var, broadcast, unravel
-from ..core.tensor import Operand, Shape
-from .base import Attribute, Call, Reader, broadcast_shapes, uniform_rows
+from ..core.tensor import Operand, Scalar, Shape, Tensor
+from . import tiles
+from .arithmetic import convert
+from .base import Attribute, Call, Reader, Row, broadcast_shapes, per_channel, uniform_rows, zero_point
 from .contraction import Contracting, Product
+from .packing import unpacked
+from .quantization import BYTES, MOST_SHIFT, check_range, shifted, shifted_formula
+
+_FLAGS = ("adj_lhs", "adj_rhs")
+_ZERO_POINTS = ("lhs_zero_point", "rhs_zero_point")
 
 
 @dataclass(frozen=True)
@@ -35,19 +44,20 @@ class _Side:
         shape = self.operand.shape
         return () if len(shape) == 1 else (shape[-2 if self.sums_last_axis else -1],)
 
-    def element(self, batch: Sequence[Index], kept: Index, summed: Index, read: Reader) -> Expr:
+    def coordinates(self, batch: Sequence[Index], kept: Index, summed: Index) -> tuple[Index, ...]:
         matrix = (kept, summed) if self.sums_last_axis else (summed, kept)
-        return read(self.operand, (*broadcast(batch, self.batch), *matrix) if self.kept else (summed,))
+        return (*broadcast(batch, self.batch), *matrix) if self.kept else (summed,)
 
 
 def _sides(call: Call) -> tuple[_Side, _Side]:
-    lhs, rhs = call.operands
-    return _Side(lhs, not call.attributes["adj_lhs"]), _Side(rhs, call.attributes["adj_rhs"])
+    lhs, rhs = call.operands[:2]
+    adj_lhs, adj_rhs = (bool(call.attributes.get(flag)) for flag in _FLAGS)
+    return _Side(lhs, not adj_lhs), _Side(rhs, adj_rhs)
 
 
 def _transposition_advice(lhs: _Side, rhs: _Side, call: Call) -> str:
     for name, side, other in (("adj_rhs", rhs, lhs), ("adj_lhs", lhs, rhs)):
-        if side.kept == (other.summed,):
+        if side.kept == (other.summed,) and name in call.attributes and not side.operand.packing:
             return f"; did you mean {name}: {str(not call.attributes[name]).lower()}?"
     return ""
 
@@ -55,10 +65,11 @@ def _transposition_advice(lhs: _Side, rhs: _Side, call: Call) -> str:
 @dataclass(frozen=True, kw_only=True)
 class Matmul(Contracting):
     def shape(self, call: Call) -> Shape:
-        for position, operand in enumerate(call.operands):
+        for position, operand in enumerate(call.inputs):
             if not operand.shape:
                 message = f"{self.name} needs a vector or a matrix, and {operand} is a scalar; use mul"
                 raise Refusal(Code.SHAPE, message, "in", position)
+        self._check(call)
         lhs, rhs = _sides(call)
         both = f"{lhs.operand} by {rhs.operand}"
         if lhs.summed != rhs.summed:
@@ -70,6 +81,24 @@ class Matmul(Contracting):
             cause = f"the batch axes, {list(lhs.batch)} and {list(rhs.batch)}, do not broadcast"
             raise Refusal(Code.SHAPE, f"{self.name} cannot multiply {both}: {cause}", "in")
         return batch + lhs.kept + rhs.kept
+
+    def _check(self, call: Call) -> None:
+        for operand, flag, name in zip(call.inputs, _FLAGS, _ZERO_POINTS, strict=True):
+            if operand.packing and call.attributes.get(flag):
+                raise Refusal(Code.LAYOUT, f"{operand} is packed, and is read as it lies: it takes no {flag}", flag)
+            if operand.dtype.is_float and call.parameter(name) != Scalar(0, DType.S32):
+                raise Refusal(Code.ATTRIBUTE, f"{name} is for 8-bit operands, and {operand} is {operand.dtype}", name)
+        tiles.requested_tile(call)
+
+    def aligned(self, name: str, parameter: Tensor, call: Call) -> Operand:
+        side = _sides(call)[_ZERO_POINTS.index(name)]
+        summed_axis = -1 if side.sums_last_axis or not side.kept else -2
+        view = per_channel(name, parameter, side.operand, int(side.sums_last_axis and bool(side.kept)))
+        if len(view.shape) >= -summed_axis and view.shape[summed_axis] > 1:
+            raise Refusal(
+                Code.SHAPE, f"{name} is {parameter}, and varies along the summed axis of {side.operand}", name
+            )
+        return view
 
     def terms(self, call: Call) -> int:
         return _sides(call)[0].summed
@@ -88,17 +117,69 @@ class Matmul(Contracting):
             *outer, row = unravel(m.index, (*batch_shape, rows))
         else:
             outer, row = list(unravel(batch.index, batch_shape)), m.index
-        left = lhs.element(outer, row, k.index, read)
-        right = rhs.element(outer, n.index, k.index, read)
+        left, right = lhs.coordinates(outer, row, k.index), rhs.coordinates(outer, n.index, k.index)
+        elements = read(lhs.operand, left), read(rhs.operand, right)
+        contraction = Contraction(batch, m, n, k, *elements, tile=tiles.requested_tile(call))
+        if not lhs.operand.dtype.is_float:
+            quantized = (
+                Quantized(lhs.operand.dtype, self._zero(call, 0, left, read)),
+                Quantized(rhs.operand.dtype, self._zero(call, 1, right, read)),
+            )
+            contraction = replace(contraction, quantized=quantized)
         coordinates = (*outer, *[row] * len(lhs.kept), *[n.index] * len(rhs.kept))
-        return Product(batch, m, n, k, left, right, coordinates, Accumulator(left.kind))
+        return Product(contraction, coordinates, self._finished(call, Accumulator(contraction.lhs.kind)))
 
-    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+    def _zero(self, call: Call, side: int, coordinates: Sequence[Index], read: Reader) -> Expr:
+        zero = call.operands[2 + side]
+        return read(zero, broadcast(coordinates, zero.shape))
+
+    def _finished(self, call: Call, total: Expr) -> Expr:
+        return total
+
+    def _zero_values(self, call: Call, values: Sequence[Array]) -> Sequence[Array]:
+        return values[2:]
+
+    def factors(self, call: Call, values: Sequence[Array]) -> tuple[Array, Array]:
+        left, right = (
+            unpacked(value, operand.packing, operand.shape) if operand.packing else value
+            for operand, value in zip(call.inputs, values, strict=False)
+        )
+        if left.dtype.kind == "f":
+            return left, right
+        lhs_zero, rhs_zero = self._zero_values(call, values)
+        return left - lhs_zero, right - rhs_zero
+
+    def total(self, call: Call, left: Array, right: Array) -> Array:
         lhs, rhs = (
-            np.swapaxes(value, -1, -2) if call.attributes[flag] and value.ndim > 1 else value
-            for value, flag in zip(values, ("adj_lhs", "adj_rhs"), strict=True)
+            np.swapaxes(value, -1, -2) if call.attributes.get(flag) and value.ndim > 1 else value
+            for value, flag in zip((left, right), _FLAGS, strict=True)
         )
         return np.asarray(lhs @ rhs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gemmlowp(Matmul):
+    """A matmul whose offsets are negated zero points, with an output stage built in."""
+
+    def _check(self, call: Call) -> None:
+        for name, value in call.attributes.items():
+            check_range(name, value, *((0, MOST_SHIFT) if name == "shift" else (-(2**31) + 1, 2**31 - 1)))
+        tiles.requested_tile(call)
+
+    def _stage(self, call: Call) -> list[int]:
+        return [call.attributes[name] for name in ("output_offset", "output_mult_int", "shift")]
+
+    def _zero(self, call: Call, side: int, coordinates: Sequence[Index], read: Reader) -> Expr:
+        return Constant(Kind.INT, -call.attributes[("a_offset", "b_offset")[side]])
+
+    def _finished(self, call: Call, total: Expr) -> Expr:
+        return convert(shifted(total, *self._stage(call)), DType.U8)
+
+    def _zero_values(self, call: Call, values: Sequence[Array]) -> Sequence[Array]:
+        return [-np.array(call.attributes[name], np.int64) for name in ("a_offset", "b_offset")]
+
+    def output(self, call: Call, sums: Array) -> Array:
+        return np.asarray(np.clip(shifted_formula(sums, *self._stage(call)), 0, 255))
 
 
 OPERATORS = (
@@ -106,10 +187,29 @@ OPERATORS = (
         name="matmul",
         summary="The matrix product, as numpy's matmul: batch axes broadcast, and an operand may be a vector.",
         operands=("lhs", "rhs"),
-        table=uniform_rows(FLOATS, 2),
+        table=(*uniform_rows(FLOATS, 2), *(Row(pair, DType.S32) for pair in itertools.product(BYTES, BYTES))),
         attributes=(
             Attribute("adj_lhs", "lhs is stored as [K, M].", "boolean", False),
             Attribute("adj_rhs", "rhs is stored as [N, K], like the weights of a dense layer.", "boolean", False),
+            zero_point("lhs_zero_point", "Subtracted from an 8-bit lhs. Rank 1 goes along M."),
+            zero_point("rhs_zero_point", "Subtracted from an 8-bit rhs. Rank 1 goes along N."),
         ),
+        settings=tiles.SETTINGS,
+        packed_sides=("lhs", "rhs"),
+    ),
+    Gemmlowp(
+        name="gemmlowp",
+        summary="clip((((a + a_offset) @ (b + b_offset) + output_offset) * output_mult_int) >> shift, 0, 255), in s32.",
+        operands=("a", "b"),
+        table=uniform_rows([DType.U8], 2),
+        attributes=(
+            Attribute("a_offset", "Added to a, so it is minus a's zero point.", "integer", 0),
+            Attribute("b_offset", "Added to b, so it is minus b's zero point.", "integer", 0),
+            Attribute("output_offset", "Added to each sum.", "integer", 0),
+            Attribute("output_mult_int", "Multiplies each sum.", "integer", 1),
+            Attribute("shift", "The right shift, which floors: 0 to 31.", "integer", 0),
+        ),
+        settings=tiles.SETTINGS,
+        packed_sides=("lhs", "rhs"),
     ),
 )

@@ -20,7 +20,7 @@ SELECTING: dict[str, Any] = {"monotonic": True, "selects": True}
 
 @dataclass(frozen=True, kw_only=True)
 class Pointwise(Operator):
-    """`definition` and `formula` take the operands in order, then the attributes by name."""
+    """`definition` and `formula` take the operands under `in` in order, then the attributes by name."""
 
     definition: Callable[..., Expr]
     formula: Callable[..., Array]
@@ -31,6 +31,8 @@ class Pointwise(Operator):
     selects: bool = False
     """The result is one of the operands, or a limit."""
     wraps: bool = False
+    rounds_a_float: bool = False
+    """An integer result comes from float arithmetic, whose error `formula` adds times its argument `error`."""
     pole: Callable[..., Array] | None = None
     """Given the operands' ranges: where they may hide a jump that their ends do not show."""
     check: Callable[[Call], None] | None = None
@@ -47,14 +49,16 @@ class Pointwise(Operator):
 
     def element(self, call: Call, coordinates: Sequence[Index], read: Reader) -> Expr:
         operands = [read(operand, broadcast(coordinates, operand.shape)) for operand in call.operands]
-        value = self.definition(*operands, **call.attributes)
+        inputs, parameters = call.split(operands)
+        value = self.definition(*inputs, **call.attributes, **parameters)
         dtype = self.dtype(call)
         if self.wraps and not dtype.is_float and dtype is not DType.S32:
             return apply(f"wrap_{dtype}", value)
         return value
 
-    def unwrapped(self, call: Call, values: Sequence[Array]) -> Array:
-        return np.asarray(self.formula(*values, **call.attributes))
+    def unwrapped(self, call: Call, values: Sequence[Array], **error: int) -> Array:
+        inputs, parameters = call.split(values)
+        return np.asarray(self.formula(*inputs, **call.attributes, **parameters, **error))
 
     def reference(self, call: Call, values: Sequence[Array]) -> Array:
         result = self.unwrapped(call, values)

@@ -1,6 +1,6 @@
 """Splits a graph into groups that each become one kernel.
 
-A group has at most one root, a contraction. Going forward, every root takes the elementwise operators
+A group has at most one root: a contraction, or a packing. Going forward, every root takes the elementwise operators
 that follow it. Going backward, each of the rest joins the earliest group that reads it, or a sibling
 of its shape, or starts a group.
 
@@ -74,6 +74,10 @@ class _Draft:
     tensors: set[Tensor] = field(default_factory=set)
     """All that it reads or makes, which bounds its arguments."""
 
+    @property
+    def packs(self) -> bool:
+        return bool(self.root and self.root.result.packing)
+
 
 class _Fuser:
     def __init__(self, graph: Graph) -> None:
@@ -132,7 +136,7 @@ class _Fuser:
                 self._join(node, started)
 
     def _can_hold(self, draft: _Draft, node: Node) -> bool:
-        return draft.shape == node.result.shape or not self._is_stored(node, draft)
+        return (draft.shape == node.result.shape and not draft.packs) or not self._is_stored(node, draft)
 
     def _is_stored(self, node: Node, draft: _Draft) -> bool:
         elsewhere = any(self._home.get(reader) is not draft for reader in self._readers[node.result])
@@ -185,6 +189,8 @@ class _Fuser:
 
 
 def _why_apart(first: _Draft, second: _Draft) -> str:
+    if first.packs or (second.packs and not first.root):
+        return "a packed matrix is always stored, by a kernel that stores nothing else"
     if first.root and second.root:
         return f"a kernel has one main loop, and the earlier one is {first.root.operator.name}'s"
     if first.shape != second.shape:

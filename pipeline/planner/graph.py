@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from ..core.dtypes import to_f32
+from ..core.dtypes import DType, to_f32
 from ..core.errors import Code, Problem, Refusal, WorkloadError, suggestion
-from ..core.tensor import Operand, Scalar, Tensor
-from ..ops.base import Call, Operator
+from ..core.tensor import Operand, PerChannel, Scalar, Tensor
+from ..ops.base import Attribute, Call, Operator
 from ..workload.cases import PREVIOUS, Case, Step
 from ..workload.inputs import check_size
 from ..workload.source import Place
@@ -22,13 +21,13 @@ class Node:
     position: int
     operator: Operator
     call: Call
-    settings: Mapping[str, Any]
     result: Tensor
     place: Place
 
     @property
     def tensors(self) -> list[Tensor]:
-        return [operand for operand in self.call.operands if isinstance(operand, Tensor)]
+        operands = (each.tensor if isinstance(each, PerChannel) else each for each in self.call.operands)
+        return [operand for operand in operands if isinstance(operand, Tensor)]
 
 
 @dataclass(frozen=True)
@@ -114,14 +113,36 @@ class _Builder:
         if beside is None or None in tensors.values():
             return None
         operands = tuple(tensors.get(at) or _scalar(float(given), beside, at) for at, given in enumerate(step.operands))
-        call = Call(operands, step.attributes)
-        dtype = operator.dtype(call)
+        bare = Call(operands, step.attributes, step.settings)
+        dtype = operator.dtype(bare)
+        if not (call := self._with_parameters(bare, operator, position, step.place)):
+            return None
+        operator.check_packings(call)
         shape = operator.shape(call)
-        const = all(operand.const for operand in operands)
-        result = Tensor(label, shape, dtype, operator.layout(call, shape), const)
+        const = all(operand.const for operand in call.operands)
+        result = Tensor(label, shape, dtype, operator.layout(call, shape), const, operator.packing(call))
         check_size(result)
-        self.nodes.append(Node(position, operator, call, step.settings, result, step.place))
+        self.nodes.append(Node(position, operator, call, result, step.place))
         return result
+
+    def _with_parameters(self, call: Call, operator: Operator, position: int, place: Place) -> Call | None:
+        """Turns the attributes that take a tensor into operands."""
+        parameters: dict[str, Operand] = {}
+        for attribute in operator.attributes:
+            name, given = attribute.name, call.attributes[attribute.name]
+            if not attribute.takes_tensor or given is None:
+                continue
+            if not isinstance(given, str):
+                parameters[name] = _number(attribute, given)
+            elif not (tensor := self._resolve(given, position, place.at(name))):
+                return None
+            elif tensor.dtype.is_float != (attribute.type == "number"):
+                wanted = "f32 or f16" if attribute.type == "number" else "an integer dtype"
+                raise Refusal(Code.DTYPE, f"{name} needs {wanted}, and {tensor} is {tensor.dtype}", name)
+            else:
+                parameters[name] = operator.aligned(name, tensor, call)
+        attributes = {name: value for name, value in call.attributes.items() if name not in parameters}
+        return Call((*call.operands, *parameters.values()), attributes, call.settings, tuple(parameters))
 
     def _resolve(self, name: str, position: int, place: Place) -> Tensor | None:
         if name == PREVIOUS and position > 0:
@@ -147,6 +168,14 @@ class _Builder:
             self._resolve(name, len(case.steps), case.place.at("outputs", at)) for at, name in enumerate(case.outputs)
         ]
         return {tensor.name: tensor for tensor in found if tensor}
+
+
+def _number(attribute: Attribute, value: float) -> Scalar:
+    if attribute.type == "number":
+        return Scalar(to_f32(value), DType.F32)
+    if not DType.S32.holds(value):
+        raise Refusal(Code.ATTRIBUTE, f"{attribute.name} is {value}, which does not fit s32", attribute.name)
+    return Scalar(value, DType.S32)
 
 
 def _scalar(value: float, beside: Tensor, position: int) -> Operand:

@@ -23,6 +23,7 @@ def _layouts(operator: Operator) -> str:
 
 def _attribute_row(attribute: Attribute) -> list[str]:
     kind = ", ".join(dict.fromkeys(map(str, attribute.words.values()))) if attribute.words else attribute.type
+    kind += " or tensor" * attribute.takes_tensor
     default = "" if attribute.default is None else json.dumps(attribute.default).strip('"')
     return [attribute.name, kind, "required" if attribute.required else default, attribute.summary]
 

@@ -3,7 +3,7 @@
 import mmap
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
@@ -11,26 +11,18 @@ import numpy as np
 import pyopencl as cl
 
 from ..core.device import DeviceInfo, DeviceKind
+from ..core.dtypes import DType
 from ..core.errors import DeviceError
+from ..core.tensor import Image
+from ..generator import dots
+from ..generator.dots import Dot
 from .environment import cache_folder
 
 _BUILDS_KEPT = 256
 _HUGE_PAGE = 2**21
 
-# A device can be listed and still fail every build. The compiler also knows the CPU's real vectors.
-_TRIAL = """
-__kernel void trial(__global int *facts) {
-#if defined(__AVX512F__)
-  facts[0] = 16, facts[1] = 32;
-#elif defined(__AVX__)
-  facts[0] = 8, facts[1] = 16;
-#elif defined(__aarch64__)
-  facts[0] = 4, facts[1] = 32;
-#else
-  facts[0] = 0, facts[1] = 16;
-#endif
-}
-"""
+_MOBILE_VENDORS = ("arm", "qualcomm", "imagination", "broadcom", "vivante")
+_CHANNELS = {DType.F32: cl.channel_type.FLOAT, DType.F16: cl.channel_type.HALF_FLOAT}
 
 
 @contextmanager
@@ -44,6 +36,13 @@ def driver_errors() -> Iterator[None]:
 def is_cpu(handle: cl.Device) -> bool:
     # A simulator claims every type, and the GPU strategies are the ones worth simulating.
     return bool(handle.type & cl.device_type.CPU) and not handle.type & cl.device_type.GPU
+
+
+def _image_pitch(handle: cl.Device) -> int | None:
+    if not handle.image_support or "cl_khr_image2d_from_buffer" not in handle.extensions.split():
+        return None
+    # pyopencl may be built without this query, and then the ordinary image serves.
+    return getattr(handle, "image_pitch_alignment", 0) or None
 
 
 class Device:
@@ -79,18 +78,34 @@ class Device:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
         return cl.Buffer(self.context, flags, hostbuf=pages[start : start + size])
 
-    def _trial(self) -> tuple[int, int]:
-        facts = np.zeros(2, np.int32)
+    def image(self, image: Image, over: cl.Buffer | None) -> cl.Image:
+        form = cl.ImageFormat(cl.channel_order.RGBA, _CHANNELS[image.dtype])
+        height, width, _ = image.shape
+        if over is None:
+            return cl.create_image(self.context, cl.mem_flags.READ_WRITE, form, (width, height))
+        pitch = image.nbytes // height
+        return cl.create_image(self.context, cl.mem_flags.READ_ONLY, form, (width, height), (pitch,), buffer=over)
+
+    def _trial(self, candidates: Sequence[Dot] = dots.INSTRUCTIONS) -> tuple[int, int, str]:
+        """A device can be listed and still fail every build. Returns its lanes, registers and integer dot."""
+        try:
+            kernel = cl.Kernel(self.build(dots.trial_source(candidates)), "trial")
+        except (DeviceError, cl.Error):
+            if not candidates:
+                raise
+            return self._trial(())
+        facts = np.array([*dots.TRIAL_WORDS, 0, 0], np.uint32)
         buffer = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=facts)
-        kernel = cl.Kernel(self.build(_TRIAL), "trial")
         kernel.set_arg(0, buffer)
         cl.enqueue_nd_range_kernel(self.queue, kernel, (1,), (1,))
         cl.enqueue_copy(self.queue, facts, buffer)
-        if facts[1] not in (16, 32):
+        result, number, lanes, registers = facts.tolist()
+        if registers not in (16, 32):
             raise DeviceError("a trial kernel built, but gave a wrong result")
-        return int(facts[0]), int(facts[1])
+        works = number and result == dots.trial_result(candidates[number - 1])
+        return lanes, registers, candidates[number - 1].name if works else "portable"
 
-    def _describe(self, lanes: int, registers: int) -> DeviceInfo:
+    def _describe(self, lanes: int, registers: int, integer_dot: str) -> DeviceInfo:
         handle = self.handle
         reported = handle.native_vector_width_float
         lanes = lanes or (reported if reported in (8, 16) else 4)
@@ -107,4 +122,8 @@ class Device:
             vector_lanes=lanes,
             vector_registers=32 if lanes == 16 else registers,
             inline_ptx=handle.platform.name == "NVIDIA CUDA",
+            is_mobile=not is_cpu(handle) and handle.vendor.lower().startswith(_MOBILE_VENDORS),
+            integer_dot=integer_dot,
+            image_limits=(handle.image2d_max_width, handle.image2d_max_height) if handle.image_support else None,
+            image_pitch=_image_pitch(handle),
         )

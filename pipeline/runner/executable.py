@@ -14,7 +14,7 @@ from ..core.device import DeviceInfo
 from ..core.dtypes import Array
 from ..core.errors import Code, DeviceError, Refusal
 from ..core.limits import describe_bytes
-from ..core.tensor import Tensor
+from ..core.tensor import Image, Tensor
 from ..generator.program import Launch, Program
 from .device import Device, driver_errors
 
@@ -48,13 +48,18 @@ class Executable:
         self._unlaunched = set(self._kernels)
         # A kernel keeps no reference to its arguments, so the buffers must live here.
         self._buffers: list[cl.Buffer] = []
+        self._images: dict[Image, cl.Image] = {}
 
     def allocate(self) -> None:
         with driver_errors():
             self._buffers = [self.device.allocate(size) for size in self.program.buffer_bytes]
+            self._images = {
+                image: self.device.image(image, self.buffer(image.over) if image.over else None)
+                for image in self.program.images
+            }
             for launch, kernel in self._kernels.items():
                 for position, tensor in enumerate(launch.arguments):
-                    kernel.set_arg(position, self.buffer(tensor))
+                    kernel.set_arg(position, self._images[tensor] if isinstance(tensor, Image) else self.buffer(tensor))
 
     def _build(self, launch: Launch) -> cl.Kernel:
         start = time.perf_counter()
@@ -83,9 +88,14 @@ class Executable:
         flat = np.empty(tensor.size, tensor.dtype.numpy)
         with driver_errors():
             cl.enqueue_copy(self.device.queue, flat, self.buffer(tensor))
-        return flat.reshape(tensor.shape)
+        return flat.reshape(tensor.stored_shape)
 
     def fill(self, tensor: Tensor, byte: int) -> None:
+        if isinstance(tensor, Image):
+            color = np.full(4 * 4, byte, np.uint8).view(np.float32)
+            with driver_errors():
+                cl.enqueue_fill_image(self.device.queue, self._images[tensor], color, (0, 0), tensor.shape[1::-1])
+            return
         pattern = np.full(math.gcd(tensor.nbytes, 16), byte, np.uint8)
         with driver_errors():
             cl.enqueue_fill_buffer(self.device.queue, self.buffer(tensor), pattern, 0, tensor.nbytes)
@@ -131,6 +141,8 @@ def _check_memory(program: Program, device: DeviceInfo) -> None:
     if largest.nbytes > device.max_buffer_bytes:
         most = f"a buffer on {device.name} holds at most {describe_bytes(device.max_buffer_bytes)}"
         raise Refusal(Code.LIMIT, f"{largest} takes {describe_bytes(largest.nbytes)}, and {most}")
-    if (needed := sum(program.buffer_bytes)) > device.memory_bytes:
+    if (
+        needed := sum(program.buffer_bytes) + sum(image.nbytes for image in program.images if not image.over)
+    ) > device.memory_bytes:
         has = f"{device.name} has {describe_bytes(device.memory_bytes)}"
         raise Refusal(Code.LIMIT, f"the tensors take {describe_bytes(needed)}, and {has}")

@@ -21,7 +21,7 @@ def known_answers(case: Case, outputs: Mapping[str, Tensor]) -> dict[Tensor, Arr
             problems.append(place.problem(Code.NAME, f"'{name}' is no output{suggestion(name, outputs)}", key=True))
             continue
         try:
-            answers[outputs[name]] = fitted(_read(name, given, case), outputs[name].shape)
+            answers[outputs[name]] = fitted(_read(name, given, case), outputs[name].stored_shape)
         except Refusal as refusal:
             problems.append(place.refused(refusal))
     if problems:

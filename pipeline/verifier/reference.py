@@ -2,14 +2,14 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 
 from ..core.dtypes import Array
-from ..core.tensor import Operand, Scalar, Shape, Tensor
+from ..core.tensor import Operand, PerChannel, Scalar, Shape, Tensor
 from ..planner.fusion import Group
 from ..planner.graph import Graph, Node
 from .bounds import propagate
@@ -17,6 +17,7 @@ from .interval import Interval
 
 Block = tuple[slice, ...]
 Finding = TypeVar("Finding")
+Wanted = TypeVar("Wanted", bound=Operand)
 
 _BLOCK_ELEMENTS = 2**16
 """Small enough for the many temporaries to stay in a cache."""
@@ -29,35 +30,36 @@ def evaluate_blocks(
     wide: bool = False,
 ) -> list[Finding]:
     """Calls `inspect` with each block of the results. Only the root needs its operands whole."""
-    whole: dict[Tensor, Interval] = {}
-    if group.root:
-        head = _needed(group.nodes, [group.root.result], known={})
-        with np.errstate(all="ignore"):
-            results = _evaluate(head, lambda tensor: Interval.of_stored(inputs[tensor]), wide)
-        whole[group.root.result] = results[group.root.result]
-    tail = _needed(group.nodes, group.stored, known=whole)
+    nodes = group.nodes
+    # These do not line up with a block of the results, so they are worked out first.
+    early: list[Operand] = [group.root.result] if group.root else []
+    tail = _needed(nodes, group.stored, early)
+    early += [each for node in tail for each in node.call.operands if isinstance(each, PerChannel)]
+    with np.errstate(all="ignore"):
+        whole = _evaluate(nodes, early, {}, lambda tensor: Interval.of_stored(inputs[tensor]), wide)
 
     def one(block: Block) -> Finding:
-        def read(tensor: Tensor) -> Interval:
-            if tensor in whole:
-                return whole[tensor].map(lambda array: part(array, block))
-            return Interval.of_stored(part(inputs[tensor], block))
-
+        known = {operand: interval.map(lambda array: part(array, block)) for operand, interval in whole.items()}
         with np.errstate(all="ignore"):
-            results = _evaluate(tail, read, wide)
-            return inspect(block, {tensor: results.get(tensor) or read(tensor) for tensor in group.stored})
+            results = _evaluate(nodes, group.stored, known, lambda t: Interval.of_stored(part(inputs[t], block)), wide)
+            return inspect(block, results)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        return list(pool.map(one, _blocks(group.stored[0].shape)))
+        return list(pool.map(one, _blocks(group.stored[0].stored_shape)))
 
 
 def end_to_end(graph: Graph, inputs: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
     """Every tensor of the graph, with no rounding between kernels."""
+
+    def value(operand: Operand) -> Array:
+        if isinstance(operand, PerChannel):
+            return values[operand.tensor].reshape(operand.shape)
+        return _scalar(operand).value if isinstance(operand, Scalar) else values[operand]
+
     with np.errstate(all="ignore"):
         values = {tensor: Interval.of_stored(array).value for tensor, array in inputs.items()}
         for node in graph.nodes:
-            operands = [_scalar(o).value if isinstance(o, Scalar) else values[o] for o in node.call.operands]
-            values[node.result] = node.operator.reference(node.call, operands)
+            values[node.result] = node.operator.reference(node.call, list(map(value, node.call.operands)))
     return values
 
 
@@ -66,7 +68,7 @@ def host_bytes(group: Group) -> int:
     stored = sum(tensor.nbytes for tensor in (*group.inputs, *group.stored))
     if not group.root:
         return stored
-    head = _needed(group.nodes, [group.root.result], known={})
+    head = _needed(group.nodes, [group.root.result], known=())
     return stored + sum(48 * node.result.size + sum(16 * t.size for t in node.tensors) for node in head)
 
 
@@ -81,28 +83,35 @@ def _scalar(operand: Scalar) -> Interval:
     return Interval.of_stored(np.array(operand.value, np.float32 if operand.dtype.is_float else np.int32))
 
 
-def _needed(nodes: Sequence[Node], results: Sequence[Tensor], known: Mapping[Tensor, Interval]) -> list[Node]:
+def _needed(nodes: Sequence[Node], results: Iterable[Operand], known: Container[Operand]) -> list[Node]:
     wanted, needed = set(results), []
     for node in reversed(nodes):
+        wanted.update([each.tensor for each in wanted if isinstance(each, PerChannel) and each not in known])
         if node.result in wanted and node.result not in known:
-            wanted.update(node.tensors)
+            wanted.update(node.call.operands)
             needed.append(node)
     return needed[::-1]
 
 
-def _evaluate(nodes: Sequence[Node], read: Callable[[Tensor], Interval], wide: bool) -> dict[Tensor, Interval]:
-    known: dict[Tensor, Interval] = {}
-
+def _evaluate(
+    nodes: Sequence[Node],
+    results: Sequence[Wanted],
+    known: dict[Operand, Interval],
+    read: Callable[[Tensor], Interval],
+    wide: bool,
+) -> dict[Wanted, Interval]:
     def interval(operand: Operand) -> Interval:
+        if operand in known:
+            return known[operand]
         if isinstance(operand, Scalar):
             return _scalar(operand)
-        if operand not in known:
-            known[operand] = read(operand)
-        return known[operand]
+        if isinstance(operand, PerChannel):
+            return interval(operand.tensor).map(lambda array: array.reshape(operand.shape))
+        return known.setdefault(operand, read(operand))
 
-    for node in nodes:
+    for node in _needed(nodes, results, known):
         known[node.result] = propagate(node.operator, node.call, list(map(interval, node.call.operands)), wide)
-    return known
+    return {result: interval(result) for result in results}
 
 
 def _blocks(shape: Shape) -> Iterator[Block]:

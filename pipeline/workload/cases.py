@@ -216,4 +216,4 @@ def _meaning(attribute: Attribute, entry: Mapping[str, Any]) -> Any:
     value = entry[attribute.name]
     if attribute.words:
         return attribute.words[value]
-    return int(value) if attribute.type == "integer" else value
+    return int(value) if attribute.type == "integer" and not isinstance(value, str) else value

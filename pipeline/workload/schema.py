@@ -43,7 +43,9 @@ def _attribute(attribute: Attribute) -> Schema:
     if attribute.words:
         return _word(attribute.words, attribute.summary)
     default = {} if attribute.default is None else {"default": attribute.default}
-    return _typed(attribute.type, attribute.summary, **default)
+    return _typed(
+        [attribute.type, "string"] if attribute.takes_tensor else attribute.type, attribute.summary, **default
+    )
 
 
 _FILE = _typed("string", "A .npy, .npz or .safetensors file, relative to the workload, or hf://OWNER/REPO/FILE.")

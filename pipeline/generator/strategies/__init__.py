@@ -7,13 +7,16 @@ from .cpu_blocks import CpuBlocks
 from .elementwise import Elementwise
 from .few_rows import RowDots, RowSums
 from .gpu_tiles import GpuTiles
+from .portable_tile import PortableTile
 
 __all__ = ["STRATEGIES", "Strategy", "candidates"]
 
-STRATEGIES: tuple[type[Strategy], ...] = (Elementwise, RowDots, RowSums, CpuBlocks, GpuTiles)
+STRATEGIES: tuple[type[Strategy], ...] = (Elementwise, PortableTile, RowDots, RowSums, CpuBlocks, GpuTiles)
 """Where several serve a group, the earlier is expected to be faster."""
 
 
 def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
     """Every legal strategy and setting, the most promising first."""
+    if PortableTile.is_required(computation):
+        return [*PortableTile.candidates(computation, device)]
     return [found for strategy in STRATEGIES for found in strategy.candidates(computation, device)]

@@ -1,24 +1,25 @@
 """Matrix products on a CPU: a register tile inside blocks that fit the caches."""
 
+import math
 from dataclasses import dataclass
 from typing import Self, TypeGuard
 
 from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
-from ...core.dtypes import DType
 from ...core.expr import Expr, Load
 from ...core.index import Index, Var
 from .. import syntax
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import operands
+from . import integers, operands
 from .base import Strategy, ceil_div, round_up
 
 _RHS_BLOCK_FLOATS = 64 * 1024
 """256 KiB, which leaves room for the other operand in a current L2 cache."""
 _PARTIAL_FLOATS = 64 * 1024
 _MOST_BLOCKS_PER_CORE = 8
+_WIDEST = 16
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,15 @@ class CpuBlocks(Strategy):
 
     @classmethod
     def _blocked(cls, problem: Contraction, device: DeviceInfo, rows: int, vectors: int) -> Self:
-        m, n, k, lanes = problem.m.size, problem.n.size, problem.k.size, device.vector_lanes
+        m, n, lanes = problem.m.size, problem.n.size, device.vector_lanes
+        terms = integers.dot_for(problem, device).terms
+        k = ceil_div(problem.k.size, terms)
         rows, width = min(rows, m), vectors * lanes
         deepest = _RHS_BLOCK_FLOATS // max(2 * width, 64)
         block_k = k if k <= deepest else _even(k, deepest, lanes)
         # What fetching a block costs, in rows and in columns of arithmetic.
         rhs_cost = 3 if _packs_once(problem) else 16
-        lhs_cost = 2 if _lies_in_rows(problem.lhs, problem.m, problem.k) else 12
+        lhs_cost = 2 if terms > 1 or _lies_in_rows(problem.lhs, problem.m, problem.k) else 12
 
         def duration(block: tuple[int, int]) -> float:
             items = problem.batch.size * ceil_div(m, block[0]) * ceil_div(n, block[1])
@@ -79,14 +82,19 @@ class CpuBlocks(Strategy):
         )
         packs_once = _packs_once(computation)
         repeats = {"lhs": blocks_n, "rhs": 1 if packs_once else blocks_m}
-        problem, launches = operands.without_costly_operands(computation, repeats, device, entry)
+        problem, arithmetic, launches = integers.in_words(computation, device, entry)
+        problem, stored = operands.without_costly_operands(problem, repeats, device, entry)
+        launches += stored
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         width = self.vectors * self.lanes
         builder = LaunchBuilder(device)
         direct = None
         lhs_lanes = self.lanes if operands.runs_along(problem.lhs, k) else 1
         if _lies_in_rows(lhs := problem.lhs, m, k):
-            direct = f"{builder.pointer(lhs.tensor)} + {syntax.index(lhs.offset)}", lhs.offset.stride(m)
+            direct = (
+                f"(__global const scalar *){builder.pointer(lhs.tensor)} + {syntax.index(lhs.offset)}",
+                lhs.offset.stride(m),
+            )
         else:
             builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, lhs_lanes))
         panels = None
@@ -97,13 +105,16 @@ class CpuBlocks(Strategy):
             panels = f"{builder.pointer(packed.load.tensor)} + {syntax.index(start)}"
         else:
             builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: width}))
-        builder.finish("finish", problem.stores, Access((batch, m, n), n, self.lanes, {n: width}))
+        # An activation is one long chain of dependent steps. Finishing vectors together overlaps their chains.
+        together = math.gcd(self.vectors, _WIDEST // self.lanes)
+        builder.finish("finish", problem.stores, Access((batch, m, n), n, self.lanes * together, {n: width}))
+        builder.compute(problem, arithmetic, self.lanes)
         values = {
-            "problem": problem,
             "tile": self,
             "direct": direct,
             "lhs_lanes": lhs_lanes,
             "panels": panels,
+            "together": together,
             "rhs_by_column": operands.runs_along(problem.rhs, k),
         }
         return [
@@ -126,7 +137,9 @@ def _sizes(size: int, most: int, unit: int, device: DeviceInfo) -> list[int]:
 
 
 def _packs_once(problem: Contraction) -> bool:
-    """A constant is packed ahead of the runs, unless it is broadcast and so would grow."""
+    """A constant is packed ahead of the runs, unless the workload packed it, or it is broadcast and would grow."""
+    if operands.is_packed(problem.rhs):
+        return False
     batches = problem.batch.size if operands.varies_with(problem.rhs, problem.batch) else 1
     elements = batches * problem.k.size * problem.n.size
     return operands.is_const(problem.rhs) and elements <= operands.stored_elements(problem.rhs)
@@ -134,6 +147,6 @@ def _packs_once(problem: Contraction) -> bool:
 
 def _lies_in_rows(lhs: Expr, m: Var, k: Var) -> TypeGuard[Load]:
     """Whether the register tile can read the operand where it lies."""
-    if not (isinstance(lhs, Load) and lhs.tensor.dtype is DType.F32 and not lhs.bounds):
+    if not (isinstance(lhs, Load) and lhs.dtype.itemsize == 4 and not lhs.bounds):
         return False
     return lhs.offset.stride(m) is not None and lhs.offset.stride(k) == min(k.size - 1, 1)

@@ -9,6 +9,7 @@ from typing import Self
 
 from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
+from ..dots import Arithmetic
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
@@ -76,6 +77,7 @@ class RowDots(Strategy):
         block_n = self.columns * self.repeats * self.group_size // self.team
         repeats = {"lhs": ceil_div(problem.n.size, self.columns), "rhs": 1}
         problem, before = operands.without_costly_operands(problem, repeats, device, entry)
+        problem = operands.with_zero_points_subtracted(problem)
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         depth = round_up(ceil_div(k.size, self.parts), self.team * self.lanes)
         split = operands.split_sum(problem, self.parts, device, entry)
@@ -85,7 +87,8 @@ class RowDots(Strategy):
         builder.load("load_rhs", problem.rhs, Access((batch, k, n), k, self.lanes, {n: block_n} | padded_k))
         builder.finish("finish", split.stores, Access((split.part, batch, m, n), n, 1, {n: block_n}))
         groups = ceil_div(n.size, block_n) * batch.size * self.parts
-        values = {"problem": problem, "tile": self, "block_n": block_n, "part_depth": depth}
+        builder.compute(problem, Arithmetic(problem.lhs.kind), self.lanes)
+        values = {"tile": self, "block_n": block_n, "part_depth": depth}
         return [
             *before,
             builder.launch("row_dots", entry, [groups], self.group_size, in_vectors=device.is_cpu, **values),
@@ -137,6 +140,7 @@ class RowSums(Strategy):
         block_n = self.width * self.vectors * self.lanes
         repeats = {"lhs": ceil_div(problem.n.size, self.vectors * self.lanes), "rhs": 1}
         problem, before = operands.without_costly_operands(problem, repeats, device, entry)
+        problem = operands.with_zero_points_subtracted(problem)
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         depth = round_up(ceil_div(k.size, self.parts), self.team * self.unroll)
         split = operands.split_sum(problem, self.parts, device, entry)
@@ -146,6 +150,7 @@ class RowSums(Strategy):
         builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: block_n} | padded_k))
         builder.finish("finish", split.stores, Access((split.part, batch, m, n), n, self.lanes, {n: block_n}))
         groups = ceil_div(n.size, block_n) * batch.size * self.parts
-        values = {"problem": problem, "tile": self, "block_n": block_n, "part_depth": depth}
+        builder.compute(problem, Arithmetic(problem.lhs.kind), self.lanes)
+        values = {"tile": self, "block_n": block_n, "part_depth": depth}
         main = builder.launch("row_sums", entry, [groups], self.width * self.team, **values)
         return [*before, main, *split.launches]

@@ -1,6 +1,6 @@
 """Matrix products on a GPU: tiles in local memory, and a tile of registers per work item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from ...core import expr
@@ -11,7 +11,7 @@ from ...core.index import Var
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import operands
+from . import integers, operands
 from .base import Strategy, ceil_div, round_up
 
 _QUAD = 4
@@ -58,6 +58,8 @@ class GpuTiles(Strategy):
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
         if not isinstance(computation, Contraction) or device.is_cpu:
             return []
+        steps = ceil_div(computation.k.size, integers.dot_for(computation, device).terms)
+        computation = replace(computation, k=Var(computation.k.name, steps))
         found = {cls(*tile, parts): rate for tile, rate in _TILES.items() for parts in _PARTS}
         legal = [tile for tile in found if tile._fits(computation, device)]
         return sorted(legal, key=lambda tile: tile._cycles(computation, device, found[tile]))
@@ -95,9 +97,8 @@ class GpuTiles(Strategy):
             ceil_div(computation.m.size, self.block_m),
             ceil_div(computation.n.size, self.block_n),
         )
-        problem, before = operands.without_costly_operands(
-            computation, {"lhs": blocks_n, "rhs": blocks_m}, device, entry
-        )
+        problem, arithmetic, words = integers.in_words(computation, device, entry)
+        problem, before = operands.without_costly_operands(problem, {"lhs": blocks_n, "rhs": blocks_m}, device, entry)
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         split = operands.split_sum(problem, self.parts, device, entry)
         builder = LaunchBuilder(device)
@@ -108,9 +109,10 @@ class GpuTiles(Strategy):
         ]
         results = Access((split.part, batch, m, n), n, _QUAD, {m: self.block_m, n: self.block_n})
         builder.finish("finish", split.stores, results)
-        values = {"problem": problem, "tile": self, "sides": sides, "part_depth": self._part_depth(problem)}
+        builder.compute(problem, arithmetic, _QUAD)
+        values = {"tile": self, "sides": sides, "part_depth": self._part_depth(problem)}
         main = builder.launch("gpu_tiles", entry, [self._groups(problem)], self.group_size, **values)
-        return [*before, main, *split.launches]
+        return [*words, *before, main, *split.launches]
 
     def _side(
         self, builder: LaunchBuilder, name: str, operand: Expr, coordinates: tuple[Var, Var, Var], block: int

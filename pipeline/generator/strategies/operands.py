@@ -9,7 +9,7 @@ from ...core import expr
 from ...core.computation import Contraction, Map
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
-from ...core.expr import Accumulator, Apply, Bound, Expr, Kind, Load, Store
+from ...core.expr import Accumulator, Apply, Bound, Constant, Expr, Kind, Load, Store
 from ...core.index import Index, Var, ravel
 from ...core.tensor import Tensor
 from ..program import Launch
@@ -28,17 +28,40 @@ def is_const(operand: Expr) -> bool:
     return all(node.tensor.const for node in expr.loads([operand]))
 
 
+def is_zero(value: Expr) -> bool:
+    return isinstance(value, Constant) and value.value == 0
+
+
+def with_zero_points_subtracted(problem: Contraction) -> Contraction:
+    """For a main loop that multiplies whole 32-bit integers."""
+    if not problem.quantized:
+        return problem
+    lhs, rhs = (
+        value if is_zero(quantized.zero) else value - quantized.zero
+        for value, quantized in zip((problem.lhs, problem.rhs), problem.quantized, strict=True)
+    )
+    return replace(problem, lhs=lhs, rhs=rhs, quantized=None)
+
+
+def _largest_load(operand: Expr) -> Load:
+    return max(expr.loads([operand]), key=lambda node: node.tensor.size)
+
+
+def is_packed(operand: Expr) -> bool:
+    return _largest_load(operand).tensor.packing is not None
+
+
 def stored_elements(operand: Expr) -> int:
-    return max(node.tensor.size for node in expr.loads([operand]))
+    return _largest_load(operand).tensor.size
 
 
 def item_bytes(operand: Expr) -> int:
-    return max(expr.loads([operand]), key=lambda node: node.tensor.size).tensor.dtype.itemsize
+    return _largest_load(operand).dtype.itemsize
 
 
 def runs_along(operand: Expr, var: Var) -> bool:
     """Whether consecutive values of `var` lie together, in the largest tensor that the operand reads."""
-    offset = max(expr.loads([operand]), key=lambda node: node.tensor.size).offset
+    offset = _largest_load(operand).offset
     return (offset.substitute({var: Index(constant=1)}) - offset.substitute({var: Index()})) == Index(constant=1)
 
 
@@ -57,7 +80,7 @@ class Stored:
     load: Load
 
 
-def _own_batch(operand: Expr, batch: Var) -> Var:
+def own_batch(operand: Expr, batch: Var) -> Var:
     return batch if varies_with(operand, batch) else Var("shared", 1)
 
 
@@ -70,15 +93,17 @@ def _store(
     return tensor, map_launch(Map(tuple(coordinates), (store,)), device, entry)
 
 
-def stored_plainly(operand: Expr, batch: Var, rows: Var, columns: Var, device: DeviceInfo, entry: str) -> Stored:
-    coordinates = (_own_batch(operand, batch), rows, columns)
-    tensor, launch = _store(operand, coordinates, _STORAGE[operand.kind], device, entry)
+def stored_plainly(
+    operand: Expr, batch: Var, rows: Var, columns: Var, device: DeviceInfo, entry: str, dtype: DType | None = None
+) -> Stored:
+    coordinates = (own_batch(operand, batch), rows, columns)
+    tensor, launch = _store(operand, coordinates, dtype or _STORAGE[operand.kind], device, entry)
     return Stored(launch, expr.load(tensor, ravel([var.index for var in coordinates], tensor.shape)))
 
 
 def stored_in_panels(operand: Expr, batch: Var, k: Var, n: Var, width: int, device: DeviceInfo, entry: str) -> Stored:
     """As [batch, panel, k, width], with zeros past the last column."""
-    own, panel, inner = _own_batch(operand, batch), Var("panel", ceil_div(n.size, width)), Var("inner", width)
+    own, panel, inner = own_batch(operand, batch), Var("panel", ceil_div(n.size, width)), Var("inner", width)
     column = panel.index * width + inner.index
     padded = expr.guard([Bound(column, n.size)], expr.substitute(operand, {n: column}))
     tensor, launch = _store(padded, (own, panel, k, inner), _STORAGE[operand.kind], device, entry)

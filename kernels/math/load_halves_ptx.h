@@ -1,0 +1,10 @@
+/* One aligned access: NVIDIA's compiler would split vloada_half into one per element. */
+INLINE V(float) V(load_halves_ptx_x)(__global const half *address) {
+  union { HALF_V(uint) all; uint pairs[WIDTH / 2]; } loaded = {*(__global const HALF_V(uint) *)address};
+  union { V(float) all; float each[WIDTH]; } result;
+  #pragma unroll
+  for (int i = 0; i < WIDTH / 2; i++)
+    __asm__("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+            : "=f"(result.each[2 * i]), "=f"(result.each[2 * i + 1]) : "r"(loaded.pairs[i]));
+  return result.all;
+}

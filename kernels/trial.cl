@@ -1,0 +1,28 @@
+{# Shows that a device builds and runs, and asks its compiler what the driver does not say. #}
+#define INLINE static inline __attribute__((always_inline))
+{% for dot, header in dots %}
+#{{ "if" if loop.first else "elif" }} {{ dot.condition }}
+#define DOT_NUMBER {{ loop.index }}
+#define LHS_SIGNED {{ (dot.signed or (0, 1))[0] | int }}
+#define RHS_SIGNED {{ (dot.signed or (0, 1))[1] | int }}
+typedef uint{{ dot.lanes }} vec;
+{{ header }}{{ "#endif" if loop.last else "" }}
+{% endfor %}
+
+__kernel void trial(__global uint *facts) {
+#ifdef DOT_NUMBER
+  facts[0] = multiply_add((vec)(facts[0]), (vec)(facts[1]), (vec)(0)).s1;
+  facts[1] = DOT_NUMBER;
+#else
+  facts[1] = 0;
+#endif
+#if defined(__AVX512F__)
+  facts[2] = 16, facts[3] = 32;
+#elif defined(__AVX__)
+  facts[2] = 8, facts[3] = 16;
+#elif defined(__aarch64__)
+  facts[2] = 4, facts[3] = 32;
+#else
+  facts[2] = 0, facts[3] = 16;
+#endif
+}

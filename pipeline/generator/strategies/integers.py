@@ -1,0 +1,127 @@
+"""Turns an 8-bit product into one of 32-bit words, which a dot-product instruction multiplies.
+
+The tiled main loops then need not know of integers. Zero points stay out of them:
+sum((a - za) * (b - zb)) = sum(a * b) - zb * sum(a) - za * (sum(b) - K * zb).
+"""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from ...core import expr
+from ...core.computation import Contraction, Quantized
+from ...core.device import DeviceInfo
+from ...core.dtypes import DType
+from ...core.expr import Accumulator, Bound, Constant, Expr, Kind, Load, Store, apply
+from ...core.index import Index, Var
+from ...core.tensor import Tensor
+from .. import dots
+from ..dots import Arithmetic, Dot
+from ..program import Launch
+from . import operands
+from .base import ceil_div
+from .few_rows import RowDots, RowSums
+
+_ZERO = Constant(Kind.INT, 0)
+
+
+def dot_for(problem: Contraction, device: DeviceInfo) -> Dot:
+    if not problem.quantized:
+        return dots.PLAIN
+    # A CPU's plain 32-bit multiplication beats taking bytes apart. A GPU gains from the smaller tiles.
+    return dots.BY_NAME.get(device.integer_dot, dots.PLAIN if device.is_cpu else dots.BYTES)
+
+
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    value: Expr
+    kept: Var
+    dtype: DType
+    zero: Expr
+
+
+def in_words(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Contraction, Arithmetic, list[Launch]]:
+    """The product as its main loop runs it, and the launches to make first. Floats pass through."""
+    dot = dot_for(problem, device)
+    if dot is dots.PLAIN or not problem.quantized:
+        return operands.with_zero_points_subtracted(problem), Arithmetic(problem.lhs.kind), []
+    signs = dot.signed or (None, None)
+    lhs = _fitted("lhs", problem.lhs, problem.m, problem.quantized[0], dot, signs[0])
+    rhs = _fitted("rhs", problem.rhs, problem.n, problem.quantized[1], dot, signs[1])
+    launches: list[Launch] = []
+    total: Expr = Accumulator(Kind.INT)
+    if not operands.is_zero(rhs.zero):
+        total = total - rhs.zero * _sums(lhs, problem, device, entry, launches)
+    if not operands.is_zero(lhs.zero):
+        total = total - lhs.zero * (_sums(rhs, problem, device, entry, launches) - rhs.zero * problem.k.size)
+    word = Var(problem.k.name, ceil_div(problem.k.size, dot.terms))
+    left, right = (_words(side, problem, word, dot, device, entry, launches) for side in (lhs, rhs))
+    stores = expr.substitute_stores(problem.stores, {}, accumulator=total)
+    signed = (lhs.dtype is not DType.U8, rhs.dtype is not DType.U8)
+    in_loop = replace(problem, k=word, lhs=left, rhs=right, stores=stores, quantized=None)
+    return in_loop, Arithmetic(Kind.INT, dot, signed), launches
+
+
+def _fitted(name: str, value: Expr, kept: Var, quantized: Quantized, dot: Dot, signed: bool | None) -> _Side:
+    """The operand in the dtype that the instruction takes."""
+    zero = quantized.zero
+    if dot.terms == 2:
+        if _is_small(zero):
+            return _Side(name, value if operands.is_zero(zero) else value - zero, kept, DType.S16, _ZERO)
+        return _Side(name, value, kept, DType.S16, zero)
+    if signed in (None, quantized.dtype is DType.S8):
+        return _Side(name, value, kept, quantized.dtype, zero)
+    # Moving the values and their zero point together changes nothing.
+    step, dtype = (-128, DType.S8) if signed else (128, DType.U8)
+    return _Side(name, value + step, kept, dtype, zero + step)
+
+
+def _is_small(zero: Expr) -> bool:
+    """Whether any byte minus this zero point fits 16 bits, so that it can be subtracted on the way in."""
+    if isinstance(zero, Constant):
+        return abs(zero.value) < 2**15 - 256
+    return isinstance(zero, Load) and zero.dtype.itemsize == 1
+
+
+def _sums(side: _Side, problem: Contraction, device: DeviceInfo, entry: str, launches: list[Launch]) -> Expr:
+    """The operand summed over K: its product with a row of ones."""
+    batch = operands.own_batch(side.value, problem.batch)
+    tensor = Tensor(
+        f"sums of {side.name}", (batch.size, side.kept.size), DType.S32, const=operands.is_const(side.value)
+    )
+    offset = tensor.offset([batch.index, side.kept.index])
+    store = Store(tensor, offset, Accumulator(Kind.INT))
+    summing = Contraction(batch, Var("one", 1), side.kept, problem.k, Constant(Kind.INT, 1), side.value, (store,))
+    strategy = [*RowDots.candidates(summing, device), *RowSums.candidates(summing, device)][0]
+    launches += strategy.launches(summing, device, f"{entry}_{side.name}_sums")
+    return expr.load(tensor, offset)
+
+
+def _words(
+    side: _Side, problem: Contraction, word: Var, dot: Dot, device: DeviceInfo, entry: str, launches: list[Launch]
+) -> Expr:
+    """The operand with `dot.terms` consecutive values of K in each word, and zeros past the end of K."""
+    k, value = problem.k, side.value
+
+    def at(position: Index) -> Expr:
+        return expr.guard([Bound(position, k.size)], expr.substitute(side.value, {k: position}))
+
+    # A CPU's register tile reads whole rows of lhs, so it wants them stored.
+    if not operands.runs_along(value, k) and not (device.is_cpu and side.name == "lhs"):
+        bits = 32 // dot.terms
+        fields = [apply("and", at(word.index * dot.terms + term), 2**bits - 1) for term in range(dot.terms)]
+        return reduce(Expr.__add__, (apply("shift_left", field, bits * term) for term, field in enumerate(fields)))
+    if not _lies_in_words(value, side.dtype, k, dot.terms):
+        k = Var("padded", word.size * dot.terms)
+        value = expr.guard([Bound(k.index, problem.k.size)], expr.substitute(value, {problem.k: k.index}))
+        stored = operands.stored_plainly(value, problem.batch, side.kept, k, device, f"{entry}_{side.name}", side.dtype)
+        launches.append(stored.launch)
+        value = stored.load
+    assert isinstance(value, Load)
+    return replace(value, offset=value.offset.substitute({k: word.index * dot.terms}) // dot.terms, as_words=True)
+
+
+def _lies_in_words(value: Expr, dtype: DType, k: Var, terms: int) -> bool:
+    if not (isinstance(value, Load) and value.dtype is dtype and not value.bounds and k.size % terms == 0):
+        return False
+    return value.offset.stride(k) == 1 and value.offset.substitute({k: Index()}).is_multiple_of(terms)

@@ -1,0 +1,91 @@
+"""Matrix products in plain OpenCL C 1.2 with one tile per work item, as Arm Compute Library does them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ...core import expr
+from ...core.computation import Computation, Contraction, TileRequest
+from ...core.device import DeviceInfo
+from ...core.expr import Expr, Load
+from ...core.index import Var
+from ...core.packing import VECTOR_SIZES, Packing
+from ..dots import Arithmetic
+from ..hooks import Access
+from ..program import Launch
+from ..source import LaunchBuilder
+from . import images, operands
+from .base import Strategy, ceil_div, power_of_two_below
+
+_DEFAULT = 4
+
+
+def _packing(operand: Expr) -> Packing | None:
+    return operand.tensor.packing if isinstance(operand, Load) else None
+
+
+def _cut_down(size: int, extent: int) -> int:
+    return max(valid for valid in VECTOR_SIZES if valid <= min(size, extent))
+
+
+@dataclass(frozen=True)
+class PortableTile(Strategy):
+    name = "portable_tile"
+    m0: int
+    n0: int
+    k0: int
+
+    @classmethod
+    def is_required(cls, computation: Computation) -> bool:
+        return isinstance(computation, Contraction) and bool(computation.tile or images.wants_image(computation.rhs))
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not isinstance(computation, Contraction) or not (device.is_mobile or cls.is_required(computation)):
+            return []
+        asked, lhs, rhs = computation.tile or TileRequest(), _packing(computation.lhs), _packing(computation.rhs)
+        m, n, k = computation.m.size, computation.n.size, computation.k.size
+        # A packed operand is padded to its blocks, so its tile is never cut down.
+        m0 = lhs.block if lhs else min(asked.m0 or _DEFAULT, m)
+        if not lhs and asked.m0 in (None, *VECTOR_SIZES) and not operands.runs_along(computation.lhs, computation.k):
+            m0 = _cut_down(m0, m)
+        n0 = rhs.block if rhs else _cut_down(asked.n0 or _DEFAULT, n)
+        packed = rhs or lhs
+        return [cls(m0, n0, packed.k0 if packed else _cut_down(asked.k0 or _DEFAULT, k))]
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        tiles_m, tiles_n = ceil_div(computation.m.size, self.m0), ceil_div(computation.n.size, self.n0)
+        problem, launches = operands.without_costly_operands(
+            computation, {"lhs": tiles_n, "rhs": tiles_m}, device, entry
+        )
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        lhs, rhs = _packing(problem.lhs), _packing(problem.rhs)
+        lhs_along_k = self.m0 not in VECTOR_SIZES or (
+            lhs.k_is_innermost if lhs else operands.runs_along(problem.lhs, k)
+        )
+        rhs_along_k = rhs.k_is_innermost if rhs else operands.runs_along(problem.rhs, k)
+        if isinstance(problem.rhs, Load) and images.wants_image(problem.rhs):
+            image, fills = images.through_image(problem.rhs, device, entry)
+            problem, launches = replace(problem, rhs=image), launches + fills
+        problem = operands.with_zero_points_subtracted(problem)
+        # Tiles of a packed operand must start at its blocks.
+        shifts = not rhs and n.size % self.n0 != 0
+        columns = {} if shifts else {n: self.n0}
+        builder = LaunchBuilder(device)
+        if lhs_along_k:
+            builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.k0))
+        else:
+            builder.load("load_lhs", problem.lhs, Access((batch, m, k), m, self.m0, {k: self.k0}))
+        if rhs_along_k:
+            builder.load("load_rhs", problem.rhs, Access((batch, k, n), k, self.k0, columns))
+        else:
+            builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.n0, {k: self.k0}, aligned=not shifts))
+        builder.finish("finish", problem.stores, Access((batch, m, n), n, self.n0, {m: self.m0}, aligned=not shifts))
+        if shifts:
+            first = Var(n.name, n.size % self.n0)
+            stores = expr.substitute_stores(problem.stores, {n: first.index})
+            builder.finish("finish_partial", stores, Access((batch, m, first), first, self.n0, {m: self.m0}))
+        builder.compute(problem, Arithmetic(problem.lhs.kind), self.n0)
+        group_size = power_of_two_below(min(device.max_work_group, 8 if device.is_cpu else 64))
+        groups = ceil_div(batch.size * tiles_m * tiles_n, group_size)
+        values = {"tile": self, "shifts": shifts, "lhs_along_k": lhs_along_k, "rhs_along_k": rhs_along_k}
+        return [*launches, builder.launch("portable_tile", entry, [groups], group_size, **values)]

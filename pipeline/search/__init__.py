@@ -1,0 +1,1 @@
+"""Searching for better settings, for failures, and for smaller failures."""
