@@ -50,7 +50,21 @@ def run_case(case: Case, device: Callable[[], Device], fuse: bool = True, repeat
         spare = max(map(host_bytes, plan.groups), default=0) + sum(t.nbytes for t in plan.graph.outputs.values())
         return measure(case, Loaded(case, plan, device(), spare), answers, repeat)
 
-    return _against_expectations(case, fuse, ran)
+    outcome = _against_expectations(case, fuse, ran)
+    return replace(outcome, result=against_known_failure(case, outcome.result, lambda: device().info.name))
+
+
+def against_known_failure(case: Case, result: CaseResult, device_name: Callable[[], str]) -> CaseResult:
+    """Applies `expect.known_failure` to a result, which may be that of a crash or a time-out."""
+    known = case.expect.known_failure
+    if not known or result.status not in (Status.PASSED, Status.FAILED, Status.ERROR):
+        return result
+    if known.device and known.device.lower() not in device_name().lower():
+        return result
+    if result.status is Status.PASSED:
+        message = f"it passed, so remove expect.known_failure: {known.reason}"
+        return replace(result, status=Status.FAILED, message=message)
+    return replace(result, status=Status.XFAILED, message=f"known failure: {known.reason}\n{result.message}")
 
 
 def _against_expectations(case: Case, fuse: bool, work: Callable[[Plan, Mapping[Tensor, Array]], Outcome]) -> Outcome:
@@ -110,6 +124,7 @@ def measure(case: Case, loaded: Loaded, answers: Mapping[Tensor, Array], repeat:
             for kernel, comparison in verdict.comparisons.items()
             if not kernel.group.const
         ),
+        error_map=verdict.error_map,
     )
     return Outcome(result, {tensor.name: array for tensor, array in outputs.items()})
 
@@ -131,4 +146,5 @@ def _kernel_result(kernel: Kernel, timing: Timing, comparison: Comparison) -> Ke
         passed=not comparison.wrong,
         error=comparison.worst.error,
         bound=comparison.worst.allowed,
+        unchecked=comparison.unchecked,
     )

@@ -37,6 +37,18 @@ class KernelResult:
     passed: bool
     error: float
     bound: float
+    unchecked: int = 0
+    """Elements too near a pole or an overflow to be judged."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorMap:
+    """Where a tensor is wrong. It is seen as a matrix: the last axis across, and all others down."""
+
+    tensor: str
+    shape: tuple[int, ...]
+    grid: tuple[tuple[float, ...], ...]
+    """At most 64 x 64 cells, each with the share of its elements that are wrong."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +62,8 @@ class CaseResult:
     compile_ms: float | None = None
     repro: str = ""
     kernels: tuple[KernelResult, ...] = ()
+    error_map: ErrorMap | None = None
+    """Of the first wrong tensor."""
 
 
 @dataclass(frozen=True, kw_only=True)

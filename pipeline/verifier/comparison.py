@@ -15,6 +15,7 @@ from .reference import Block, evaluate_blocks, part
 
 Tolerance = tuple[float, float]
 """rtol and atol."""
+WORST_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,25 @@ class Element:
 
 
 @dataclass(frozen=True)
+class Misses:
+    """The wrong elements in one block of a tensor. `expected` and `got` have only those."""
+
+    tensor: Tensor
+    block: Block
+    mask: Array
+    expected: Array
+    got: Array
+    worst: tuple[Element, ...]
+
+
+@dataclass(frozen=True)
 class Comparison:
     elements: int
     wrong: int
     unchecked: int
     worst: Element
     """A wrong element if there is one, and of those the farthest out for its bound."""
+    misses: tuple[Misses, ...] = ()
 
     @staticmethod
     def merged(parts: Sequence[Comparison]) -> Comparison:
@@ -51,6 +65,7 @@ class Comparison:
             sum(each.wrong for each in parts),
             sum(each.unchecked for each in parts),
             max((each.worst for each in parts), key=lambda element: element.severity),
+            tuple(misses for each in parts for misses in each.misses),
         )
 
 
@@ -71,26 +86,22 @@ def compare(tensor: Tensor, block: Block, got: Array, expected: Interval, tolera
         ranking = np.where(wrong, np.nan_to_num(error / allowed, nan=np.inf), -1)
     else:
         ranking = np.where(checked & np.isfinite(error) & (allowed > 0), error / allowed, -1)
-    at = np.unravel_index(np.argmax(ranking), got.shape)
-    index = tuple(int(cut.start + offset) for cut, offset in zip(block, at, strict=True))
-    figures = [float(np.broadcast_to(array, got.shape)[at]) for array in (error, allowed)]
-    if ranking[at] < 0:
-        figures = [0.0, 0.0]
-    worst_error, worst_allowed = (
-        np.nan_to_num(figures[0], nan=np.inf, posinf=np.inf),
-        np.nan_to_num(figures[1], posinf=0),
-    )
-    worst = Element(
-        tensor,
-        index,
-        float(value[at]),
-        float(actual[at]),
-        float(worst_error),
-        float(worst_allowed),
-        bool(wrong[at]),
-    )
+
+    def element(position: int) -> Element:
+        at = np.unravel_index(position, got.shape)
+        index = tuple(int(cut.start + offset) for cut, offset in zip(block, at, strict=True))
+        gap, room = (np.broadcast_to(array, got.shape)[at] if ranking[at] >= 0 else 0 for array in (error, allowed))
+        figures = value[at], actual[at], np.nan_to_num(gap, nan=np.inf, posinf=np.inf), np.nan_to_num(room, posinf=0)
+        expected_value, got_value, gap, room = map(float, figures)
+        return Element(tensor, index, expected_value, got_value, gap, room, bool(wrong[at]))
+
+    count = int(np.count_nonzero(wrong))
     unchecked = got.size - int(np.count_nonzero(np.broadcast_to(checked, got.shape)))
-    return Comparison(got.size, int(np.count_nonzero(wrong)), unchecked, worst)
+    if not count:
+        return Comparison(got.size, 0, unchecked, element(int(np.argmax(ranking))))
+    worst = tuple(map(element, np.argsort(-ranking, axis=None, kind="stable")[: min(count, WORST_SHOWN)]))
+    misses = Misses(tensor, block, wrong, value[wrong], got[wrong], worst)
+    return Comparison(got.size, count, unchecked, worst[0], (misses,))
 
 
 def _as_stored(values: Array, dtype: DType) -> Array:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..core.dtypes import Array
+from ..core.results import ErrorMap
 from ..core.tensor import Tensor
 from ..generator.program import Kernel, assemble
 from ..planner.graph import Graph
 from ..runner.executable import Executable
 from .comparison import Comparison, Tolerance, compare_group, compare_known
+from .diagnosis import UNWRITTEN, Diagnosis
 from .reference import end_to_end
 
 # Any one pattern could be the right answer. An element that is never written cannot match both.
-_CHECKED_POISON = 0xFF
+_CHECKED_POISON = UNWRITTEN
 _PRODUCTION_POISON = 0x7B
 
 
@@ -24,6 +26,12 @@ class Verdict:
     comparisons: dict[Kernel, Comparison] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    error_map: ErrorMap | None = None
+
+    def fail(self, headline: str, comparison: Comparison) -> None:
+        diagnosis = Diagnosis(comparison)
+        self.failures.append(f"{headline}: {diagnosis.explanation()}")
+        self.error_map = self.error_map or diagnosis.error_map()
 
 
 def poison(executable: Executable) -> None:
@@ -51,14 +59,15 @@ def verify(
         arrays |= _run_poisoned(executable, kernel)
         comparison = verdict.comparisons[kernel] = _judged(executable, kernel, arrays, tolerance, verdict)
         if comparison.wrong:
-            verdict.failures.append(_failure(f"{kernel.name} disagrees with numpy", comparison))
+            verdict.fail(f"{kernel.name} disagrees with numpy", comparison)
         if comparison.unchecked:
             count = f"{comparison.unchecked} of {comparison.elements} elements"
             verdict.warnings.append(f"{kernel.name}: {count} lie too near a pole or an overflow to be checked")
         for tensor in group.stored:
             if tensor in answers:
                 known = compare_known(group, arrays, tensor, answers[tensor], unrounded[tensor], tolerance)
-                verdict.failures += [_failure("expect.values is not met", known)] * bool(known.wrong)
+                if known.wrong:
+                    verdict.fail("expect.values is not met", known)
         readers.subtract(group.inputs)
         for tensor in (*group.inputs, *group.stored):
             if not readers[tensor] and tensor not in produced:
@@ -78,11 +87,6 @@ def verify(
 
 def _bits(array: Array) -> Array:
     return array.view(f"u{array.itemsize}")
-
-
-def _failure(headline: str, comparison: Comparison) -> str:
-    count = f"{comparison.wrong} of {comparison.elements} elements are wrong"
-    return f"{headline}: {count}; in '{comparison.worst.tensor.name}' {comparison.worst}"
 
 
 def _run_poisoned(executable: Executable, kernel: Kernel) -> dict[Tensor, Array]:

@@ -45,12 +45,20 @@ class Step:
 
 
 @dataclass(frozen=True)
+class KnownFailure:
+    reason: str
+    device: str = ""
+    """A part of the names of the devices on which it fails."""
+
+
+@dataclass(frozen=True)
 class Expectations:
     values: Mapping[str, Any] = field(default_factory=dict)
     kernels: int | None = None
     error: Code | None = None
     tolerance: tuple[float, float] | None = None
     """rtol and atol."""
+    known_failure: KnownFailure | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +112,10 @@ class Workload:
                     raise WorkloadError(self.problems)
         if not {"tensors", "ops"} <= self.data.keys():
             raise WorkloadError(self.problems)
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self.data.get("tags", ()))
 
     @property
     def parameter_names(self) -> list[str]:
@@ -171,7 +183,9 @@ class _Entries:
             if not math.isfinite(value):
                 self.problems.append(place.at("tolerance", name).problem(Code.SCHEMA, f"'{name}' must be finite"))
         tolerance = (given.get("rtol", 0.0), given.get("atol", 0.0)) if given else None
-        return Expectations(entry.get("values", {}), entry.get("kernels"), error, tolerance)
+        known = entry.get("known_failure")
+        failure = None if known is None else KnownFailure(known) if isinstance(known, str) else KnownFailure(**known)
+        return Expectations(entry.get("values", {}), entry.get("kernels"), error, tolerance, failure)
 
     def inputs(self, tensors: Mapping[str, Any], seed: int, files: Mapping[str, str | Path]) -> dict[str, Input | None]:
         inputs: dict[str, Input | None] = {}

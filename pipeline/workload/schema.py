@@ -102,6 +102,15 @@ EXPECT = _mapping(
         "kernels": _typed("integer", "The most fused groups that the plan may have.", minimum=0),
         "error": _word(Code, "The workload must be refused with this code."),
         "tolerance": _mapping("Replaces the derived error bound.", _TOLERANCE),
+        "known_failure": _mapping(
+            "A reason why the case fails. A wrong result or an error is then xfailed, and a pass fails.",
+            {
+                "reason": _typed("string", "Why it fails."),
+                "device": _typed("string", "It fails only on devices whose name holds this text."),
+            },
+            required=["reason"],
+        )
+        | {"type": ["string", "object"]},
     },
 )
 
