@@ -16,6 +16,7 @@ from .verifier.answers import known_answers
 from .workload.cases import Case
 
 if TYPE_CHECKING:
+    from .generator.generate import Chooser
     from .generator.program import Kernel
     from .model import Loaded
     from .runner.device import Device
@@ -40,15 +41,22 @@ def check_case(case: Case, fuse: bool = True) -> Outcome:
     return _against_expectations(case, fuse, planned)
 
 
-def run_case(case: Case, device: Callable[[], Device], fuse: bool = True, repeat: int = DEFAULT_REPEAT) -> Outcome:
+def run_case(
+    case: Case,
+    device: Callable[[], Device],
+    fuse: bool = True,
+    repeat: int = DEFAULT_REPEAT,
+    choose: Chooser | None = None,
+) -> Outcome:
     """`device` is only called for a valid case, so that mistakes are reported on any machine."""
 
     def ran(plan: Plan, answers: Mapping[Tensor, Array]) -> Outcome:
+        from .generator.generate import default_choice
         from .model import Loaded
         from .verifier.reference import host_bytes
 
         spare = max(map(host_bytes, plan.groups), default=0) + sum(t.nbytes for t in plan.graph.outputs.values())
-        return measure(case, Loaded(case, plan, device(), spare), answers, repeat)
+        return measure(case, Loaded(case, plan, device(), spare, choose or default_choice), answers, repeat)
 
     outcome = _against_expectations(case, fuse, ran)
     return replace(outcome, result=against_known_failure(case, outcome.result, lambda: device().info.name))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import NoDeviceError, UsageError, suggestion
-from . import options
+from . import options, search
 
 if TYPE_CHECKING:
     from ..generator.program import Program
@@ -128,6 +128,9 @@ def emit(
         # On standard error, since users' text never enters source code.
         say((identifier, "bold"), error=True)
         print(sources(program), flush=True)
+
+
+app.command("fuzz")(search.fuzz)
 
 
 @app.command("devices")

@@ -131,12 +131,25 @@ class Workload:
     def cases(self, overrides: Overrides) -> Iterator[Case]:
         return (self.case(swept, overrides) for swept in self.combinations(overrides))
 
+    def _substitution(self, swept: Mapping[str, Any], overrides: Overrides) -> parameters.Substitution:
+        defaults = self.data.get("params", {})
+        pinned = {name: value for name, value in overrides.params.items() if name in defaults}
+        return parameters.Substitution({**defaults, **pinned, **swept}, self.place)
+
+    def resolved(self, swept: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
+        """A valid case as a workload of its own, without parameters."""
+        substitution = self._substitution(swept, overrides)
+        data = {
+            key: substitution.copy(value, (key,), expand=key in ("tensors", "ops", "expect", "kernel"))
+            for key, value in self.data.items()
+            if key not in ("params", "sweep") and not key.startswith("x-")
+        }
+        return data if overrides.seed is None else data | {"seed": overrides.seed}
+
     def case(self, swept: Mapping[str, Any], overrides: Overrides) -> Case:
         labels = ",".join(f"{name}={parameters.spell(value)}" for name, value in swept.items())
         identifier = self.place.source.name + (f"[{labels}]" if labels else "")
-        defaults = self.data.get("params", {})
-        pinned = {name: value for name, value in overrides.params.items() if name in defaults}
-        entries = _Entries(parameters.Substitution({**defaults, **pinned, **swept}, self.place), self.place)
+        entries = _Entries(self._substitution(swept, overrides), self.place)
         seed = int(self.data.get("seed", 0) if overrides.seed is None else overrides.seed)
         outputs = self.data.get("outputs", ())
         expect = Expectations()

@@ -96,7 +96,7 @@ def _bare_key_advice(key: str) -> str:
     return "write `key: value`; a comma ends a value, unless it stands in [brackets] or quotes"
 
 
-def _plain_scalar(text: str) -> Any:
+def plain_scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if _INTEGER.fullmatch(text):
@@ -143,7 +143,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self._count(1, 0, span)
             is_text = tag.endswith("str") if tag else bool(event.style)
-            value = event.value if is_text else _plain_scalar(event.value)
+            value = event.value if is_text else plain_scalar(event.value)
             if event.anchor:
                 self._anchors[event.anchor] = (value, 1, 0)
             self._add(value, span, 0, text=event.value)

@@ -1,0 +1,83 @@
+"""The commands that look for failures and shrink them."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import options
+
+if TYPE_CHECKING:
+    from ..core.results import CaseResult
+    from ..search.trials import Trial
+
+_Timeout = Annotated[float, typer.Option("--timeout", min=0.001, metavar="SECONDS", help="The limit for one case.")]
+_DEFAULT_TIMEOUT = 300
+_PROGRESS_EVERY = 50
+
+
+def fuzz(
+    cases: Annotated[int, typer.Option(min=1, metavar="N", help="How many workloads to try.")] = 100,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Selects the workloads.")] = 0,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Where failing workloads are saved.")
+    ] = Path("fuzz-failures"),
+    replay: Annotated[Path | None, typer.Option(metavar="FILE", help="Run a saved failure again, and no more.")] = None,
+    device: options.Device = None,
+    jobs: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Cases to run at once.")] = 1,
+    timeout: _Timeout = _DEFAULT_TIMEOUT,
+) -> None:
+    """Run random workloads, and save those that fail."""
+    from ..core.files import check_writable
+    from ..core.results import Status
+    from ..report.terminal import print_case, say
+    from ..search.fuzzing import random_trial
+    from ..search.isolation import Isolated
+    from ..search.trials import is_finding, read_trial
+
+    if replay:
+        trial = read_trial(replay, options.overrides(None))
+        with Isolated(device, timeout) as workers:
+            result = workers.run(trial)
+        print_case(result, set())
+        raise typer.Exit(1 if is_finding(result) else 0 if result.status in (Status.PASSED, Status.XFAILED) else 2)
+    check_writable(output / "fuzz.yaml")
+    counts: Counter[str] = Counter()
+    strategies: Counter[str] = Counter()
+    with Isolated(device, timeout, jobs) as workers:
+        info = workers.device_info()
+        for trial, result in workers.results(random_trial(seed, number, info.is_cpu) for number in range(cases)):
+            strategies.update(kernel.strategy for kernel in result.kernels)
+            counts["failed" if is_finding(result) else "passed" if result.status is Status.PASSED else "skipped"] += 1
+            if is_finding(result):
+                _deliver(trial, result, output / f"{trial.name}.yaml", device)
+            if counts.total() % _PROGRESS_EVERY == 0 and counts.total() < cases:
+                say(f"{counts.total()} of {cases}: {_listed(counts)}", error=True)
+    say(f"kernels by strategy: {_listed(strategies) or 'none'}")
+    say((_listed(counts), "bold red" if counts["failed"] else "green"), f" on {info.name} ({info.platform})")
+    raise typer.Exit(1 if counts["failed"] else 0 if counts["passed"] else 2)
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common())
+
+
+def _deliver(trial: Trial, result: CaseResult, file: Path, device: str | None) -> None:
+    """Saves a failing trial, and prints it with the command that repeats it."""
+    from ..core.results import Status
+    from ..report.terminal import print_case
+    from ..suite.session import run_command
+
+    trial.save(file)
+    words = [] if device is None else ["--device", device]
+    if trial.variant.departures():
+        repro = shlex.join(["aclrun", "fuzz", f"--replay={file}", *words])
+    else:
+        repro = run_command(str(file), *words)
+    status = Status.ERROR if result.status is Status.INVALID else result.status
+    print_case(replace(result, id=str(file), status=status, repro=repro, warnings=()), set())

@@ -1,0 +1,104 @@
+"""A trial is a workload, with all else that decides which kernels it gets."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..case import run_case
+from ..core.computation import Computation
+from ..core.device import DeviceInfo
+from ..core.errors import Code, UsageError, WorkloadError
+from ..core.files import replacing
+from ..core.results import CaseResult, Status
+from ..generator.strategies import Strategy, candidates
+from ..planner.graph import build_graph
+from ..suite.collection import single_case
+from ..workload.cases import Case, Overrides, Workload
+from ..workload.source import Place, Source
+from ..workload.validation import validate
+from ..workload.writer import to_text
+from .poses import POSES, posing
+
+if TYPE_CHECKING:
+    from ..runner.device import Device
+
+VARIANT_KEY = "x-fuzz"
+_VARIANT = {
+    "type": "object",
+    "properties": {"pose": {"enum": list(POSES)}, "choice": {"type": "integer"}, "fuse": {"type": "boolean"}},
+    "additionalProperties": False,
+}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How a trial departs from a plain run."""
+
+    pose: str | None = None
+    choice: int | None = None
+    """Seeds the draw among the legal strategies and settings."""
+    fuse: bool = True
+
+    @staticmethod
+    def of(source: Source) -> Variant:
+        entry = source.data.get(VARIANT_KEY) or {}
+        if problems := validate(entry, _VARIANT, Place(source, (VARIANT_KEY,)), VARIANT_KEY):
+            raise WorkloadError(problems)
+        return Variant(**entry)
+
+    def departures(self) -> dict[str, Any]:
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default}
+
+    def choose(self, computation: Computation, device: DeviceInfo) -> Strategy:
+        """Ranks by hash, so that the choice survives changes to a workload for as long as it stays legal."""
+        legal = candidates(computation, device)
+        if self.choice is None:
+            return legal[0]
+        return min(legal, key=lambda strategy: (self._rank(strategy.name), self._rank(repr(strategy))))
+
+    def _rank(self, text: str) -> bytes:
+        return hashlib.sha256(f"{self.choice}:{text}".encode()).digest()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`workload` has no parameters, and its files are relative to `folder`."""
+
+    name: str
+    workload: Mapping[str, Any]
+    variant: Variant = Variant()
+    folder: Path = field(default_factory=Path)
+
+    def case(self) -> Case:
+        return Workload(Source(self.name, dict(self.workload), self.folder)).case({}, Overrides())
+
+    def run(self, device: Device) -> CaseResult:
+        variant = self.variant
+        posed = posing(device, variant.pose) if variant.pose else device
+        return run_case(self.case(), lambda: posed, variant.fuse, repeat=1, choose=variant.choose).result
+
+    def save(self, path: Path) -> None:
+        departures = self.variant.departures()
+        with replacing(path) as file:
+            file.write(to_text({**self.workload, **({VARIANT_KEY: departures} if departures else {})}).encode())
+
+
+def read_trial(file: Path, overrides: Overrides) -> Trial:
+    """One case of a workload, with its parameters in place. Raises WorkloadError or UsageError."""
+    if file.is_dir():
+        raise UsageError(f"{file} is a directory; name one workload")
+    case = single_case(file, overrides)
+    build_graph(case)
+    source = case.place.source
+    resolved = Workload(source).resolved(case.swept, overrides)
+    return Trial(case.id, resolved, Variant.of(source), source.folder)
+
+
+def is_finding(result: CaseResult) -> bool:
+    """A trial is valid, so any refusal is a fault, except one for a device's limits."""
+    is_refused = result.status is Status.INVALID and result.code is not Code.LIMIT
+    return is_refused or result.status in (Status.FAILED, Status.ERROR)
