@@ -147,6 +147,8 @@ def _kernel_result(kernel: Kernel, timing: Timing, comparison: Comparison) -> Ke
         name=kernel.name,
         ops=kernel.group.ops,
         strategy=kernel.strategy,
+        inputs=tuple(tensor.name for tensor in kernel.group.inputs),
+        outputs=tuple(tensor.name for tensor in kernel.group.stored),
         time_ms=sum(launch.time_ms for launch in launches),
         launches=launches,
         flops=kernel.flops,

@@ -1,7 +1,9 @@
 """What a run found out. The fields are those of the JSON report."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from .errors import Code
 
@@ -13,6 +15,10 @@ class Status(StrEnum):
     ERROR = "error"
     SKIPPED = "skipped"
     XFAILED = "xfailed"
+
+    @property
+    def is_bad(self) -> bool:
+        return self in (Status.FAILED, Status.INVALID, Status.ERROR)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +34,9 @@ class KernelResult:
     name: str
     ops: tuple[str, ...]
     strategy: str
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    """The names of the tensors that it reads and stores."""
     time_ms: float
     launches: tuple[LaunchResult, ...]
     flops: int
@@ -52,21 +61,6 @@ class ErrorMap:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CaseResult:
-    id: str
-    status: Status
-    code: Code | None = None
-    message: str | None = None
-    warnings: tuple[str, ...] = ()
-    time_ms: float | None = None
-    compile_ms: float | None = None
-    repro: str = ""
-    kernels: tuple[KernelResult, ...] = ()
-    error_map: ErrorMap | None = None
-    """Of the first wrong tensor."""
-
-
-@dataclass(frozen=True, kw_only=True)
 class DeviceSummary:
     name: str
     platform: str
@@ -74,16 +68,43 @@ class DeviceSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CaseResult:
+    id: str
+    status: Status
+    file: str = ""
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """The swept parameters."""
+    device: DeviceSummary | None = None
+    code: Code | None = None
+    message: str | None = None
+    warnings: tuple[str, ...] = ()
+    time_ms: float | None = None
+    compile_ms: float | None = None
+    baseline_ms: float | None = None
+    duration_ms: float = 0.0
+    """All the work on the case, by the wall clock."""
+    repro: str = ""
+    kernels: tuple[KernelResult, ...] = ()
+    error_map: ErrorMap | None = None
+    """Of the first wrong tensor."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
-    """The outcome of a run. `device` is None if no case needed one."""
+    """The outcome of a run. `device` is that of the first case that needed one."""
 
     version: int = 1
     device: DeviceSummary | None
     cases: tuple[CaseResult, ...]
+    not_run: int = 0
+    """Selected cases that an interruption or `--fail-fast` left out."""
+    interrupted: bool = False
 
     @property
     def exit_code(self) -> int:
         """The exit status of the command."""
+        if self.interrupted:
+            return 130
         statuses = {case.status for case in self.cases}
         if statuses & {Status.FAILED, Status.ERROR}:
             return 1

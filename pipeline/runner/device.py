@@ -3,8 +3,8 @@
 import mmap
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import lru_cache
 
 import numpy as np
@@ -50,6 +50,8 @@ class Device:
 
     def __init__(self, handle: cl.Device) -> None:
         self.handle = handle
+        self.alone: Callable[[], AbstractContextManager[object]] = nullcontext
+        """Entered around timed runs. Whoever shares the device among processes keeps the others out with it."""
         if "PoCL 3.0" in handle.platform.version and not shutil.which("ld"):
             raise DeviceError("this PoCL needs the system's linker, ld (install binutils)")
         with driver_errors():

@@ -126,7 +126,7 @@ class Executable:
         if not self.per_run:
             return Timing(0.0, {})
         wholes, parts = [], []
-        with driver_errors():
+        with self.device.alone(), driver_errors():
             for _ in range(repeat):
                 events = self.enqueue(self.per_run)
                 self.device.queue.finish()

@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,7 +71,7 @@ class ArrayFile:
     """One array in a file. Without a `key`, it is the only one there, or the one called `usual_key` or `name`."""
 
     path: str
-    folder: Path
+    locate: Callable[[str], Path]
     key: str | None
     name: str
     usual_key: str | None = None
@@ -125,7 +125,7 @@ class ArrayFile:
             raise Refusal(Code.DATA, f"{self.path} is not a .npy, .npz or .safetensors file", "file")
         try:
             is_remote = self.path.startswith(HUB_PREFIX)
-            yield _download(self.path) if is_remote else self.folder / Path(self.path).expanduser()
+            yield _download(self.path) if is_remote else self.locate(self.path)
         except Refusal:
             raise
         except Exception as error:  # Each format's reader, and the hub's client, has errors of its own.

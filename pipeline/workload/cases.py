@@ -146,9 +146,12 @@ class Workload:
         }
         return data if overrides.seed is None else data | {"seed": overrides.seed}
 
-    def case(self, swept: Mapping[str, Any], overrides: Overrides) -> Case:
+    def case_id(self, swept: Mapping[str, Any]) -> str:
         labels = ",".join(f"{name}={parameters.spell(value)}" for name, value in swept.items())
-        identifier = self.place.source.name + (f"[{labels}]" if labels else "")
+        return self.place.source.name + (f"[{labels}]" if labels else "")
+
+    def case(self, swept: Mapping[str, Any], overrides: Overrides) -> Case:
+        identifier = self.case_id(swept)
         entries = _Entries(self._substitution(swept, overrides), self.place)
         seed = int(self.data.get("seed", 0) if overrides.seed is None else overrides.seed)
         outputs = self.data.get("outputs", ())

@@ -49,10 +49,10 @@ def declare(name: str, entry: Mapping[str, Any], seed: int, place: Place, overri
     dtype = SPELLINGS[entry["dtype"]] if "dtype" in entry else None
     make: Callable[[], Array]
     if override:
-        file = ArrayFile(str(override), Path(), None, name, entry.get("key"))
+        file = ArrayFile(str(override), lambda path: Path(path).expanduser(), None, name, entry.get("key"))
         shape, dtype, make = _from_file(file, shape, dtype or (None if "file" in entry else DType.F32))
     elif "file" in entry:
-        file = ArrayFile(entry["file"], place.source.folder, entry.get("key"), name)
+        file = ArrayFile(entry["file"], place.source.file, entry.get("key"), name)
         shape, dtype, make = _from_file(file, shape, dtype)
     elif "values" in entry:
         dtype = dtype or DType.F32

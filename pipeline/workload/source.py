@@ -33,6 +33,24 @@ class Source:
     spans: Spans = field(default_factory=dict)
     problems: tuple[Problem, ...] = ()
     """Mistakes that did not stop the reading."""
+    files: dict[str, FilePath] = field(default_factory=dict)
+    """Where the files named so far lie. A cluster ships these, and points them at its copies."""
+
+    def file(self, name: str) -> FilePath:
+        """The path of a file that the workload names. Every such file must be found through this."""
+        return self.files.setdefault(name, self.folder / FilePath(name).expanduser())
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Ids mean nothing in another process, so spans travel beside their lists and mappings.
+        nodes = [self.data]
+        for node in nodes:
+            if isinstance(node, dict | list):
+                items = node.values() if isinstance(node, dict) else node
+                nodes += [item for item in items if isinstance(item, dict | list)]
+        return vars(self) | {"spans": [(node, self.spans[id(node)]) for node in nodes if id(node) in self.spans]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, spans={id(node): spans for node, spans in state["spans"]})
 
     def location(self, span: Span) -> Location:
         text = self.lines[span.line] if span.line < len(self.lines) else ""
