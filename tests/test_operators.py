@@ -3,17 +3,18 @@
 import numpy as np
 import pytest
 
-from aclrun.core.dtypes import FLOATS, DType
+from aclrun.core.dtypes import DType
 from aclrun.ops import OPERATORS
 from tests.support.devices import posing_as
 from tests.support.elements import check_every_row, check_in_one_kernel, every_row, special_values
 from tests.support.running import op
 
 
-def test_the_rows_tested_here_are_all_but_those_of_matmul():
+def test_the_rows_tested_here_are_all_but_those_of_products_and_packing():
     tested = {(entry["op"], dtype, entry.get("to", dtype)) for dtype in DType for entry in every_row(dtype)}
     rows = {(name, row.operands[0], row.result) for name, operator in OPERATORS.items() for row in operator.table}
-    assert rows - tested == {("matmul", dtype, dtype) for dtype in FLOATS}
+    others = {"matmul", "gemmlowp", "reshape_lhs", "reshape_rhs", "interleave4x4", "transpose1xw"}
+    assert rows - tested == {row for row in rows if row[0] in others}
 
 
 @pytest.mark.parametrize("dtype", DType)

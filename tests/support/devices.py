@@ -14,6 +14,7 @@ DESCRIBED = {
     "neon": replace(_AVX2, name="neon", compute_units=8, vector_lanes=4, vector_registers=32),
     "gpu": _GPU,
     "small_gpu": replace(_GPU, name="small_gpu", compute_units=2, max_work_group=32, local_bytes=4096),
+    "mobile": replace(_GPU, name="mobile", compute_units=8, max_work_group=256, is_mobile=True),
 }
 """Any OpenCL device can run what is generated for these."""
 
@@ -30,5 +31,6 @@ def posing_as(device, name):
         local_bytes=min(described.local_bytes, real.local_bytes),
         memory_bytes=real.memory_bytes,
         max_buffer_bytes=real.max_buffer_bytes,
+        image_limits=real.image_limits,
     )
     return posing

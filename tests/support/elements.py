@@ -14,6 +14,9 @@ _VARIANTS = {
     "clamp": [{"min": 1, "max": 100}, {"min": 0}, {"max": 3}, {}],
     "gelu": [{}, {"approximate": True}],
     "leaky_relu": [{}, {"alpha": -3.5}],
+    "quantize": [{"scale": 0.5, "zero_point": 3}],
+    "dequantize": [{"scale": 0.3, "zero_point": 3}],
+    "requantize": [{"scale": 0.3}, {"mode": "float", "scale": 0.3}, {"mode": "shift", "shift": 2}],
 }
 
 
