@@ -20,6 +20,8 @@ from .environment import cache_folder
 
 _BUILDS_KEPT = 256
 _HUGE_PAGE = 2**21
+_IMAGE_PITCH = 256
+"""pyopencl cannot ask for a device's alignment. That is a small power of two, and any multiple of it serves."""
 
 _MOBILE_VENDORS = ("arm", "qualcomm", "imagination", "broadcom", "vivante")
 _CHANNELS = {DType.F32: cl.channel_type.FLOAT, DType.F16: cl.channel_type.HALF_FLOAT}
@@ -36,13 +38,6 @@ def driver_errors() -> Iterator[None]:
 def is_cpu(handle: cl.Device) -> bool:
     # A simulator claims every type, and the GPU strategies are the ones worth simulating.
     return bool(handle.type & cl.device_type.CPU) and not handle.type & cl.device_type.GPU
-
-
-def _image_pitch(handle: cl.Device) -> int | None:
-    if not handle.image_support or "cl_khr_image2d_from_buffer" not in handle.extensions.split():
-        return None
-    # pyopencl may be built without this query, and then the ordinary image serves.
-    return getattr(handle, "image_pitch_alignment", 0) or None
 
 
 class Device:
@@ -83,10 +78,7 @@ class Device:
     def image(self, image: Image, over: cl.Buffer | None) -> cl.Image:
         form = cl.ImageFormat(cl.channel_order.RGBA, _CHANNELS[image.dtype])
         height, width, _ = image.shape
-        if over is None:
-            return cl.create_image(self.context, cl.mem_flags.READ_WRITE, form, (width, height))
-        pitch = image.nbytes // height
-        return cl.create_image(self.context, cl.mem_flags.READ_ONLY, form, (width, height), (pitch,), buffer=over)
+        return cl.create_image(self.context, cl.mem_flags.READ_WRITE, form, (width, height), buffer=over)
 
     def _trial(self, candidates: Sequence[Dot] = dots.INSTRUCTIONS) -> tuple[int, int, str]:
         """A device can be listed and still fail every build. Returns its lanes, registers and integer dot."""
@@ -127,5 +119,5 @@ class Device:
             is_mobile=not is_cpu(handle) and handle.vendor.lower().startswith(_MOBILE_VENDORS),
             integer_dot=integer_dot,
             image_limits=(handle.image2d_max_width, handle.image2d_max_height) if handle.image_support else None,
-            image_pitch=_image_pitch(handle),
+            image_pitch=_IMAGE_PITCH if "cl_khr_image2d_from_buffer" in handle.extensions.split() else None,
         )
