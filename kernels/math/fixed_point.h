@@ -10,7 +10,7 @@ INLINE V(int) V(fixed_point_x)(V(int) x, V(int) multiplier, V(int) shift, V(int)
   const V(ulong) high = (V(convert_ulong)(a) * V(convert_ulong)(b) + V(convert_ulong)(nudge)) >> V(convert_ulong)(bits);
   V(uint) size = (shift >= 0) | (V(convert_uint)(high >> 32) == 0) ? V(convert_uint)(high) : UINT_MAX;
   size = is_negative | (size < INT_MAX) ? size : INT_MAX;
-  const V(uint) halved = size >> V(as_uint)(shift - 1);
+  const V(uint) halved = size >> (V(as_uint)(shift) - 1u);
   size = shift > 32 ? 0u : shift > 0 ? (halved >> 1) + (halved & 1u) : size;
   const V(uint) biased = V(as_uint)(zero) ^ 0x80000000u, room = is_negative ? biased : ~biased;
   size = size < room ? size : room;

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.dtypes import SPELLINGS, Array, DType
-from ..core.errors import Code, Refusal
+from ..core.errors import Code, Path, Refusal
 from ..core.expr import Expr
 from ..core.index import Index
 from ..core.packing import Packing
@@ -125,11 +125,12 @@ class Operator(ABC):
         return per_channel(name, parameter, described, 2 if described.layout is Layout.NCHW else 0)
 
     def check_packings(self, call: Call) -> None:
-        for position, operand in enumerate(call.operands):
+        paths: list[Path] = [*(("in", at) for at in range(len(call.inputs))), *((name,) for name in call.parameters)]
+        for position, (operand, path) in enumerate(zip(call.operands, paths, strict=True)):
             if operand.packing and operand.packing.side not in self.packed_sides[position : position + 1]:
                 side = {"lhs": "left", "rhs": "right"}[operand.packing.side]
                 message = f"{operand} is packed, so it can only be the {side} side of matmul or gemmlowp"
-                raise Refusal(Code.LAYOUT, message, "in", position)
+                raise Refusal(Code.LAYOUT, message, *path)
 
     def layout(self, call: Call, shape: Shape) -> Layout | None:
         labelled = [operand for operand in call.operands if operand.layout]

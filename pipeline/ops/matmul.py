@@ -71,6 +71,7 @@ class Matmul(Contracting):
                 raise Refusal(Code.SHAPE, message, "in", position)
         self._check(call)
         lhs, rhs = _sides(call)
+        tiles.requested_tile(call, math.prod(lhs.kept))
         both = f"{lhs.operand} by {rhs.operand}"
         if lhs.summed != rhs.summed:
             cause = f"the summed sizes, {lhs.summed} and {rhs.summed}, differ"
@@ -88,7 +89,6 @@ class Matmul(Contracting):
                 raise Refusal(Code.LAYOUT, f"{operand} is packed, and is read as it lies: it takes no {flag}", flag)
             if operand.dtype.is_float and call.parameter(name) != Scalar(0, DType.S32):
                 raise Refusal(Code.ATTRIBUTE, f"{name} is for 8-bit operands, and {operand} is {operand.dtype}", name)
-        tiles.requested_tile(call)
 
     def aligned(self, name: str, parameter: Tensor, call: Call) -> Operand:
         side = _sides(call)[_ZERO_POINTS.index(name)]
@@ -119,7 +119,7 @@ class Matmul(Contracting):
             outer, row = list(unravel(batch.index, batch_shape)), m.index
         left, right = lhs.coordinates(outer, row, k.index), rhs.coordinates(outer, n.index, k.index)
         elements = read(lhs.operand, left), read(rhs.operand, right)
-        contraction = Contraction(batch, m, n, k, *elements, tile=tiles.requested_tile(call))
+        contraction = Contraction(batch, m, n, k, *elements, tile=tiles.requested_tile(call, rows))
         if not lhs.operand.dtype.is_float:
             quantized = (
                 Quantized(lhs.operand.dtype, self._zero(call, 0, left, read)),
@@ -164,7 +164,6 @@ class Gemmlowp(Matmul):
     def _check(self, call: Call) -> None:
         for name, value in call.attributes.items():
             check_range(name, value, *((0, MOST_SHIFT) if name == "shift" else (-(2**31) + 1, 2**31 - 1)))
-        tiles.requested_tile(call)
 
     def _stage(self, call: Call) -> list[int]:
         return [call.attributes[name] for name in ("output_offset", "output_mult_int", "shift")]

@@ -9,11 +9,11 @@ from ...core.device import DeviceInfo
 from ...core.expr import Expr, Load
 from ...core.index import Var
 from ...core.packing import VECTOR_SIZES, Packing
-from ..dots import Arithmetic
+from ..dots import BY_NAME, Arithmetic
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import images, operands
+from . import images, integers, operands
 from .base import Strategy, ceil_div, power_of_two_below
 
 _DEFAULT = 4
@@ -52,11 +52,19 @@ class PortableTile(Strategy):
         packed = rhs or lhs
         return [cls(m0, n0, packed.k0 if packed else _cut_down(asked.k0 or _DEFAULT, k))]
 
+    def _multiplies_words(self, problem: Contraction, device: DeviceInfo) -> bool:
+        """A tile that the workload asks for, or packs for, stays in plain OpenCL C and counts K in elements."""
+        dot = BY_NAME.get(device.integer_dot)
+        is_ours = not (problem.tile or _packing(problem.lhs) or _packing(problem.rhs))
+        return bool(problem.quantized and is_ours and dot and dot.lanes in (0, self.n0))
+
     def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
         tiles_m, tiles_n = ceil_div(computation.m.size, self.m0), ceil_div(computation.n.size, self.n0)
-        problem, launches = operands.without_costly_operands(
-            computation, {"lhs": tiles_n, "rhs": tiles_m}, device, entry
-        )
+        problem, arithmetic, launches = computation, Arithmetic(computation.lhs.kind), list[Launch]()
+        if self._multiplies_words(computation, device):
+            problem, arithmetic, launches = integers.in_words(computation, device, entry)
+        problem, stored = operands.without_costly_operands(problem, {"lhs": tiles_n, "rhs": tiles_m}, device, entry)
+        launches += stored
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         lhs, rhs = _packing(problem.lhs), _packing(problem.rhs)
         lhs_along_k = self.m0 not in VECTOR_SIZES or (
@@ -84,7 +92,7 @@ class PortableTile(Strategy):
             first = Var(n.name, n.size % self.n0)
             stores = expr.substitute_stores(problem.stores, {n: first.index})
             builder.finish("finish_partial", stores, Access((batch, m, first), first, self.n0, {m: self.m0}))
-        builder.compute(problem, Arithmetic(problem.lhs.kind), self.n0)
+        builder.compute(problem, arithmetic, self.n0)
         group_size = power_of_two_below(min(device.max_work_group, 8 if device.is_cpu else 64))
         groups = ceil_div(batch.size * tiles_m * tiles_n, group_size)
         values = {"tile": self, "shifts": shifts, "lhs_along_k": lhs_along_k, "rhs_along_k": rhs_along_k}
