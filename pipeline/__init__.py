@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .core.errors import AclrunError, DeviceError, NoDeviceError, UsageError, WorkloadError
     from .core.results import CaseResult, KernelResult, Report, Status
     from .model import Model
+    from .sketch import Sketch, SketchStatus, SketchTensor
 
 __all__ = [
     "AclrunError",
@@ -20,6 +21,9 @@ __all__ = [
     "Model",
     "NoDeviceError",
     "Report",
+    "Sketch",
+    "SketchStatus",
+    "SketchTensor",
     "Status",
     "UsageError",
     "WorkloadError",
@@ -31,7 +35,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # On first use, so that `aclrun --help` loads neither numpy nor a driver.
     if name in __all__:
-        for home in ("core.errors", "core.results", "api"):
+        for home in ("core.errors", "core.results", "sketch", "api"):
             module = import_module(f".{home}", __name__)
             if hasattr(module, name):
                 return getattr(module, name)

@@ -30,7 +30,9 @@ def model():
 def test_the_public_names():
     errors = ["AclrunError", "DeviceError", "NoDeviceError", "UsageError", "WorkloadError"]
     records = ["CaseResult", "KernelResult", "Report", "Status"]
-    assert dir(aclrun) == sorted([*errors, *records, "Model", "compile", "run"])
+    assert dir(aclrun) == sorted(
+        [*errors, *records, "Model", "Sketch", "SketchStatus", "SketchTensor", "compile", "run"]
+    )
     assert all(getattr(aclrun, name).__name__ == name for name in dir(aclrun))
 
 
@@ -115,7 +117,7 @@ def test_a_dict_has_the_limits_of_a_file(make, code, cause):
 @pytest.mark.parametrize(
     ("workload", "options", "cause"),
     [
-        (None, {}, "a path or a dict, not NoneType"),
+        (None, {}, "a path, a dict or a Sketch, not NoneType"),
         ("absent.yaml", {}, "no file or directory"),
         (RELU, {"seed": -1}, "seed"),
         (RELU, {"repeat": 1.5}, "repeat"),

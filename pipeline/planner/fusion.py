@@ -189,7 +189,7 @@ class _Fuser:
 
 
 def _why_apart(first: _Draft, second: _Draft) -> str:
-    if first.packs or (second.packs and not first.root):
+    if first.packs or second.packs:
         return "a packed matrix is always stored, by a kernel that stores nothing else"
     if first.root and second.root:
         return f"a kernel has one main loop, and the earlier one is {first.root.operator.name}'s"

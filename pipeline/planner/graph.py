@@ -1,7 +1,9 @@
 """Resolves names and applies each operator's dtype, shape and layout rules."""
 
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Container, Mapping, MutableMapping
 from dataclasses import dataclass
+from typing import Any
 
 from ..core.dtypes import DType, to_f32
 from ..core.errors import Code, Problem, Refusal, WorkloadError, suggestion
@@ -42,12 +44,16 @@ class Graph:
 
 def build_graph(case: Case) -> Graph:
     """Raises WorkloadError with every independent mistake of the case."""
-    builder = _Builder(case)
+    named = {name: declared.tensor if declared else None for name, declared in case.inputs.items()}
+    builder = _Builder(named, {step.out for step in case.steps})
     for position, step in enumerate(case.steps):
-        builder.add(position, step)
-    outputs = builder.outputs() if case.steps else {}
-    if builder.problems:
-        raise WorkloadError(builder.problems)
+        name, is_last = step.out, position == len(case.steps) - 1
+        if name is None and is_last and (not case.outputs or DEFAULT_OUTPUT not in named):
+            name = DEFAULT_OUTPUT
+        builder.add(position, step, name)
+    outputs = builder.outputs(case) if case.steps else {}
+    if case.problems or builder.problems:
+        raise WorkloadError([*case.problems, *builder.problems])
     needed = set(outputs.values())
     for node in reversed(builder.nodes):
         if node.result in needed:
@@ -61,6 +67,15 @@ def build_graph(case: Case) -> Graph:
     )
 
 
+def typed_node(position: int, step: Step, name: str, named: dict[str, Tensor]) -> Node:
+    """One more operator over the `named` tensors, which stay as they are. Raises WorkloadError."""
+    builder = _Builder(ChainMap[str, Any]({}, named), ())
+    builder.add(position, step, name)
+    if builder.problems:
+        raise WorkloadError(builder.problems)
+    return builder.nodes[0]
+
+
 def _unused_warning(nodes: list[Node]) -> str:
     first = f"{nodes[0].operator.name} at {nodes[0].place.source.locate(nodes[0].place.path)}"
     others = f" and {len(nodes) - 1} more" if len(nodes) > 1 else ""
@@ -70,19 +85,14 @@ def _unused_warning(nodes: list[Node]) -> str:
 class _Builder:
     """A name whose tensor is None has a mistake already, so what reads it is passed over in silence."""
 
-    def __init__(self, case: Case) -> None:
-        self._case = case
-        self._named = {name: declared.tensor if declared else None for name, declared in case.inputs.items()}
-        self._defined_at = {step.out: position for position, step in enumerate(case.steps)}
+    def __init__(self, named: MutableMapping[str, Tensor | None], results: Container[str | None]) -> None:
+        """`results` are the names that any step gives, also a later one."""
+        self._named, self._results = named, results
         self._previous: Tensor | None = None
         self.nodes: list[Node] = []
-        self.problems: list[Problem] = list(case.problems)
+        self.problems: list[Problem] = []
 
-    def add(self, position: int, step: Step) -> None:
-        is_last = position == len(self._case.steps) - 1
-        name = step.out
-        if name is None and is_last and (not self._case.outputs or DEFAULT_OUTPUT not in self._named):
-            name = DEFAULT_OUTPUT
+    def add(self, position: int, step: Step, name: str | None) -> None:
         result = None
         if step.operator:
             label = f"{step.operator.name}#{position + 1}" if name is None else name
@@ -151,7 +161,7 @@ class _Builder:
             message = "the first operator has no previous result; name its operands under 'in'"
         elif name in self._named:
             return self._named[name]
-        elif name in self._defined_at:
+        elif name in self._results:
             message = f"'{name}' is used before it is made; operators run in order"
         else:
             # Only the first few are shown, and ranking names is slow.
@@ -160,8 +170,7 @@ class _Builder:
         self.problems.append(place.problem(Code.NAME, message))
         return None
 
-    def outputs(self) -> dict[str, Tensor]:
-        case = self._case
+    def outputs(self, case: Case) -> dict[str, Tensor]:
         if not case.outputs:
             return {self._previous.name: self._previous} if self._previous else {}
         found = [

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import Code, UsageError, WorkloadError, suggestion
+from ..sketch import Sketch, as_workload
 from ..workload import parameters
 from ..workload.cases import Case, Overrides, Workload, expected_error
 from ..workload.objects import read_object
 from ..workload.reader import read_file
 
-Given = str | os.PathLike[str] | Mapping[str, Any]
-"""A file, a directory, or a workload as a dict."""
+Given = str | os.PathLike[str] | Mapping[str, Any] | Sketch
+"""A file, a directory, or a workload as a dict or a sketch."""
 
 DICT_NAME = "<dict>"
 
@@ -95,11 +96,11 @@ def _require(names: Iterable[str], known: Sequence[str], kind: str) -> None:
 def _expanded(given: Iterable[Given]) -> Iterator[tuple[str, Path | Mapping[str, Any]]]:
     seen = set()
     for item in given:
-        if isinstance(item, Mapping):
-            yield DICT_NAME, item
+        if isinstance(item, Mapping | Sketch):
+            yield DICT_NAME, as_workload(item) if isinstance(item, Sketch) else item
             continue
         if not isinstance(item, str | os.PathLike):
-            raise UsageError(f"a workload is a path or a dict, not {type(item).__name__}")
+            raise UsageError(f"a workload is a path, a dict or a Sketch, not {type(item).__name__}")
         for path in _files(Path(item)):
             name = Path(os.path.relpath(path)).as_posix()
             if name not in seen:

@@ -240,6 +240,22 @@ class _Entries:
         )
 
 
+def read_input(name: str, entry: Any, top: Place) -> Input:
+    """An entry of `tensors` on its own. Raises WorkloadError."""
+    entries = _Entries(parameters.Substitution({}, top), top)
+    if not (declared := entries.inputs({name: entry}, 0, {})[name]):
+        raise WorkloadError(entries.problems)
+    return declared
+
+
+def read_step(entry: Any, position: int, top: Place) -> Step:
+    """An entry of `ops` on its own. Raises WorkloadError."""
+    entries = _Entries(parameters.Substitution({}, top), top)
+    if not (step := entries.step(entry, position)).operator:
+        raise WorkloadError(entries.problems)
+    return step
+
+
 def _meaning(attribute: Attribute, entry: Mapping[str, Any]) -> Any:
     if attribute.name not in entry:
         return attribute.default

@@ -1,0 +1,195 @@
+"""A workload built in code, one operator at a time."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from .core import limits
+from .core.errors import Code, UsageError, WorkloadError
+from .core.tensor import Tensor
+from .ops import OPERATORS
+from .planner.fusion import make_plan
+from .planner.graph import Graph, Node, typed_node
+from .workload.arrays import HUB_PREFIX
+from .workload.cases import PREVIOUS, read_input, read_step
+from .workload.objects import read_object
+from .workload.source import Place, Source
+from .workload.writer import to_text
+
+_TOP = Place(Source("<sketch>", None))
+_BY_NAME = "a sketch takes the tensors that tensor and create_op return, and not their names"
+
+
+@dataclass(frozen=True, eq=False)
+class SketchTensor:
+    """An input of a sketch, or an operator's result."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    layout: str | None
+
+
+@dataclass(frozen=True)
+class SketchStatus:
+    """True, or false with a `reason`."""
+
+    reason: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.reason is None
+
+
+class Sketch:
+    """A graph that `aclrun.compile` and `aclrun.run` take. A call that raises leaves it as it was."""
+
+    def __init__(self) -> None:
+        self._inputs: dict[str, dict[str, Any]] = {}
+        self._ops: list[dict[str, Any]] = []
+        self._tensors: dict[str, Tensor] = {}
+        self._labels: dict[SketchTensor, str] = {}
+        self._output_names: dict[str, str] = {}
+        """By label: the name under which a tensor is known here, which for a result is made up."""
+        self._kernel: tuple[Node, ...] = ()
+        """The operators of the current kernel. Only they are planned again, so a call's cost has a bound."""
+
+    def tensor(self, name: str, /, **declaration: Any) -> SketchTensor:
+        """Declares an input, with the keys of an entry of `tensors`. Raises WorkloadError."""
+        self._check_free(name, _TOP.at("tensors"))
+        entry = _copied(declaration, _TOP.at("tensors", name))
+        tensor = read_input(name, entry, _TOP).tensor
+        if "file" in entry and not entry["file"].startswith(HUB_PREFIX):
+            # The YAML may be saved in any folder.
+            entry["file"] = os.fspath(_TOP.source.folder.absolute() / entry["file"])
+        self._inputs[name] = entry
+        return self._added(tensor)
+
+    def is_supported_op(self, op: str, /, *operands: SketchTensor | float, **attributes: Any) -> SketchStatus:
+        """Whether `create_op` would take this operator."""
+        try:
+            self._typed(op, operands, attributes)
+        except WorkloadError as error:
+            return _refused(error)
+        return SketchStatus()
+
+    def validate_op(self, op: str, /, *operands: SketchTensor | float, **attributes: Any) -> SketchStatus:
+        """Whether it is supported, and would fuse into the current kernel."""
+        try:
+            node, _ = self._typed(op, operands, attributes)
+        except WorkloadError as error:
+            return _refused(error)
+        return self._fuses(node)
+
+    def create_op(self, op: str, /, *operands: SketchTensor | float, **attributes: Any) -> SketchTensor:
+        """Adds an operator, in a new kernel if it must. Raises WorkloadError if it is not supported."""
+        node, entry = self._typed(op, operands, attributes)
+        if not node.result.const:
+            self._kernel = (*self._kernel, node) if self._fuses(node) else (node,)
+        self._ops.append(entry | {"op": node.operator.name, "out": node.result.name})
+        return self._added(node.result)
+
+    def output(self, tensor: SketchTensor, name: str) -> None:
+        """Makes a tensor an output. An input keeps its own name. Raises WorkloadError."""
+        place = _TOP.at("outputs", len(self._output_names))
+        label = self._label(tensor, place)
+        current = label if label in self._inputs else self._output_names.get(label)
+        if current is None:
+            self._check_free(name, place)
+        elif name != current:
+            raise _error(place, Code.NAME, f"this tensor is called '{current}', and a tensor has one name")
+        self._output_names[label] = name
+
+    def to_yaml(self) -> str:
+        """The text of a workload file that does the same."""
+        return to_text(as_workload(self))
+
+    def _typed(self, op: str, operands: tuple[Any, ...], attributes: dict[str, Any]) -> tuple[Node, dict[str, Any]]:
+        position = len(self._ops)
+        place = _TOP.at("ops", position)
+        if position >= limits.OPERATORS:
+            raise _error(place, Code.LIMIT, f"a workload has at most {limits.OPERATORS:,} operators")
+        for key in sorted(attributes.keys() & {"op", "in", "out"}):
+            raise _error(place.at(key), Code.SCHEMA, f"'{key}' is no attribute; a result is named by output")
+        given: dict[str, Any] = {"op": op, "in": []}
+        for at, operand in enumerate(operands):
+            if isinstance(operand, str):
+                raise _error(place.at("in", at), Code.NAME, _BY_NAME)
+            given["in"].append(self._spelt(operand, place.at("in", at)))
+        given |= {key: self._spelt(value, place.at(key)) for key, value in attributes.items()}
+        entry = _copied(given, place)
+        step = read_step(entry, position, _TOP)
+        assert step.operator
+        for attribute in step.operator.attributes:
+            if attribute.takes_tensor and isinstance(attributes.get(attribute.name), str):
+                raise _error(place.at(attribute.name), Code.NAME, _BY_NAME)
+        label = f"{step.operator.name}#{position + 1}"
+        while self._is_taken(label):
+            label += "'"
+        return typed_node(position, step, label, self._tensors), entry
+
+    def _fuses(self, node: Node) -> SketchStatus:
+        if node.result.const:
+            return SketchStatus()
+        nodes = (*self._kernel, node)
+        read = {tensor for each in nodes for tensor in each.tensors}
+        results = {each.result.name: each.result for each in nodes}
+        stored = {label: t for label, t in results.items() if t not in read or label in self._output_names}
+        _, *later = make_plan(Graph((), nodes, stored)).groups
+        return SketchStatus(f"it starts a new kernel: {later[-1].cuts[0]}" if later else None)
+
+    def _spelt(self, value: Any, place: Place) -> Any:
+        return self._label(value, place) if isinstance(value, SketchTensor) else value
+
+    def _label(self, tensor: SketchTensor, place: Place) -> str:
+        if not isinstance(tensor, SketchTensor):
+            raise _error(place, Code.NAME, _BY_NAME)
+        if tensor not in self._labels:
+            raise _error(place, Code.NAME, "this tensor belongs to another sketch")
+        return self._labels[tensor]
+
+    def _added(self, tensor: Tensor) -> SketchTensor:
+        handle = SketchTensor(tensor.shape, tensor.dtype.value, tensor.layout.value if tensor.layout else None)
+        self._tensors[tensor.name], self._labels[handle] = tensor, tensor.name
+        return handle
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self._tensors or name in self._output_names.values()
+
+    def _check_free(self, name: str, place: Place) -> None:
+        if not isinstance(name, str) or name == PREVIOUS or name.startswith("$"):
+            message = f"{name!r} cannot name a tensor: a name is text, other than _, that does not begin with $"
+            raise _error(place, Code.NAME, message)
+        if self._is_taken(name):
+            raise _error(place, Code.NAME, f"the name '{name}' is taken")
+
+
+def as_workload(sketch: Sketch) -> dict[str, Any]:
+    """The sketch as the data of a workload file."""
+    if not sketch._ops:
+        raise UsageError("the sketch has no operator yet; add one with create_op")
+    names = sketch._output_names
+    ops = [_renamed(entry, names) for entry in sketch._ops]
+    if not names:
+        del ops[-1]["out"]
+    return {"tensors": sketch._inputs, "ops": ops} | ({"outputs": list(names.values())} if names else {})
+
+
+def _renamed(entry: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    keys = {"out", *(each.name for each in OPERATORS[entry["op"]].attributes if each.takes_tensor)}
+    renamed = {key: names.get(value, value) if key in keys else value for key, value in entry.items()}
+    return renamed | {"in": [names.get(operand, operand) for operand in entry["in"]]}
+
+
+def _copied(entry: dict[str, Any], place: Place) -> dict[str, Any]:
+    """Plain data, which later changes to the caller's lists and arrays do not reach."""
+    data = read_object(entry, str(place.source.locate(place.path))).data
+    return {key: value for key, value in data.items() if value is not None}
+
+
+def _error(place: Place, code: Code, message: str) -> WorkloadError:
+    return WorkloadError([place.problem(code, message)])
+
+
+def _refused(error: WorkloadError) -> SketchStatus:
+    return SketchStatus("; ".join(problem.message for problem in error.problems))
