@@ -151,13 +151,36 @@ def _torch_variant(run: Work) -> Variant:
     return Variant(run, cuda_clock, lambda tensor: np.asarray(tensor.cpu()))
 
 
-def _torch_relu(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
+def _torch_variants(inputs: Inputs, *forms: Callable[..., Any]) -> list[Variant]:
+    """Each form takes x, w and any bias, and is tried with both layouts of w."""
     import torch
 
     torch.backends.cuda.matmul.allow_tf32 = False
-    x, w, b = (torch.from_numpy(inputs[name]).cuda() for name in "xwb")
-    forms = (lambda w: torch._addmm_activation(b, x, w), lambda w: torch.addmm(b, x, w).relu_())
-    return [_torch_variant(partial(form, layout)) for form in forms for layout in (w, w.t().contiguous().t())]
+    x, w, *bias = (torch.from_numpy(inputs[name]).cuda() for name in "xwb" if name in inputs)
+    layouts = (w, w.t().contiguous().t())
+    return [_torch_variant(partial(form, x, layout, *bias)) for form in forms for layout in layouts]
+
+
+def _torch_relu(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
+    import torch
+
+    fused, apart = lambda x, w, b: torch._addmm_activation(b, x, w), lambda x, w, b: torch.addmm(b, x, w).relu_()
+    return _torch_variants(inputs, fused, apart)
+
+
+def _torch_gelu(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
+    import torch
+
+    return _torch_variants(inputs, lambda x, w, b: torch._addmm_activation(b, x, w, use_gelu=True))
+
+
+def _torch_matmul(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
+    import torch
+
+    if inputs["x"].dtype.kind == "f":
+        return _torch_variants(inputs, torch.mm)
+    is_taken = len(inputs["x"]) > 16 and all(size % 8 == 0 for size in inputs["w"].shape)
+    return _torch_variants(inputs, torch._int_mm) if is_taken else []
 
 
 def _torch_copy(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
@@ -196,5 +219,7 @@ ONNX_GELU = Peer("ONNX Runtime", _onnx_gelu, module="onnxruntime")
 ONNX_QUANTIZED = Peer("ONNX Runtime", _onnx_quantized, module="onnxruntime", most_error=0.2)
 CLBLAST = Peer("CLBlast", _clblast, library="clblast", expected=_product_alone)
 TORCH_RELU = Peer("PyTorch", _torch_relu, module="torch")
+TORCH_GELU = Peer("cuBLASLt", _torch_gelu, module="torch")
+TORCH_MATMUL = Peer("PyTorch", _torch_matmul, module="torch", expected=_product_alone)
 TORCH_COPY = Peer("device copy", _torch_copy, module="torch", expected=_first_input, work_share=0.5)
 TINYGRAD_RELU = Peer("tinygrad", _tinygrad_relu, module="tinygrad")

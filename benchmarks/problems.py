@@ -63,9 +63,23 @@ def matmul(sizes: Sizes, const: bool = True, activation: str | None = None) -> P
     return _product(sizes, tensors, ops, "GFLOP/s")
 
 
-def _bytes(sizes: Sizes, rhs: str, ops: list[dict[str, Any]]) -> Problem:
+def half_matmul(sizes: Sizes, gelu: bool = True, strategy: str | None = None) -> Problem:
+    plain = matmul(sizes, activation="gelu" if gelu else None).workload
+    tensors = {name: tensor | {"dtype": "f16"} for name, tensor in plain["tensors"].items()}
+    ops = [op | {"approximate": True} if op["op"] == "gelu" else op for op in plain["ops"]]
+    ops[0] |= {"settings": {"strategy": strategy}}
+    return _product(sizes, tensors, ops, "GFLOP/s")
+
+
+def signed_matmul(sizes: Sizes, requantize: bool) -> Problem:
+    ops: list[dict[str, Any]] = [{"op": "matmul", "in": ["x", "w"]}]
+    ops += [{"op": "requantize", "to": "s8", "scale": 0.9 / 2 ** output_shift(sizes[1])}] * requantize
+    return _bytes(sizes, "s8", "s8", ops)
+
+
+def _bytes(sizes: Sizes, lhs: str, rhs: str, ops: list[dict[str, Any]]) -> Problem:
     m, k, n = sizes
-    tensors = {"x": {"shape": [m, k], "dtype": "u8"}, "w": {"shape": [k, n], "dtype": rhs, "const": True}}
+    tensors = {"x": {"shape": [m, k], "dtype": lhs}, "w": {"shape": [k, n], "dtype": rhs, "const": True}}
     return _product(sizes, tensors, ops, "GOP/s")
 
 
@@ -79,13 +93,13 @@ def quantized_matmul(sizes: Sizes) -> Problem:
         {"op": "matmul", "in": ["x", "w"], "lhs_zero_point": ZERO_POINT},
         {"op": "requantize", "to": "u8", "scale": 0.9 / 2 ** output_shift(sizes[1]), "zero_point": ZERO_POINT},
     ]
-    return _bytes(sizes, "s8", ops)
+    return _bytes(sizes, "u8", "s8", ops)
 
 
 def gemmlowp(sizes: Sizes) -> Problem:
     shift = output_shift(sizes[1])
     offsets = {"a_offset": -ZERO_POINT, "b_offset": -ZERO_POINT, "output_offset": ZERO_POINT << shift}
-    return _bytes(sizes, "u8", [{"op": "gemmlowp", "in": ["x", "w"], "shift": shift, **offsets}])
+    return _bytes(sizes, "u8", "u8", [{"op": "gemmlowp", "in": ["x", "w"], "shift": shift, **offsets}])
 
 
 def chain(power: int, dtype: str) -> Problem:

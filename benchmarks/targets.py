@@ -1,12 +1,23 @@
 """What is compared with what, and the ratio that we aim for."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from . import peers
 from .peers import Peer
-from .problems import CPU_SHAPES, GPU_SHAPES, Problem, chain, gemmlowp, matmul, quantized_matmul
+from .problems import (
+    CPU_SHAPES,
+    GPU_SHAPES,
+    Problem,
+    chain,
+    gemmlowp,
+    half_matmul,
+    matmul,
+    quantized_matmul,
+    signed_matmul,
+)
 
 
 @dataclass(frozen=True)
@@ -18,10 +29,13 @@ class Target:
     title: str
     problems: Sequence[Problem]
     goals: Mapping[Peer, float | None]
+    leading_goal: float | None = None
+    """A further goal against the first peer, for the first three problems."""
 
 
 def score(ratios: Sequence[float], goal: float) -> tuple[float, bool]:
     """The geometric mean, capped so that one win cannot hide losses, and whether the goal is met."""
+    ratios = [ratio for ratio in ratios if not math.isnan(ratio)] or [math.nan]
     mean = statistics.geometric_mean(min(ratio, 1.5 * goal) for ratio in ratios)
     return mean, mean >= goal and min(ratios) >= goal / 2
 
@@ -55,4 +69,16 @@ TARGETS = (
         {peers.NUMPY_MATMUL: 1.1, peers.ONNX_QUANTIZED: None},
     ),
     Target(6, "cpu", "gemmlowp", [gemmlowp(s) for s in CPU_SHAPES], {peers.NUMPY_MATMUL: 1.1}),
+    Target(
+        7, "gpu", "f16 matmul + bias + tanh GELU", [half_matmul(s) for s in GPU_SHAPES], {peers.TORCH_GELU: 0.9}, 0.95
+    ),
+    Target(8, "gpu", "s8 matmul", [signed_matmul(s, False) for s in GPU_SHAPES], {peers.TORCH_MATMUL: 1.3}),
+    Target(8, "gpu", "s8 matmul + requantize", [signed_matmul(s, True) for s in GPU_SHAPES], {peers.TORCH_MATMUL: 1.3}),
+    Target(
+        9,
+        "gpu",
+        "f16 matmul with mma.sync",
+        [half_matmul(s, False, "mma") for s in GPU_SHAPES[:3]],
+        {peers.TORCH_MATMUL: 0.45},
+    ),
 )

@@ -1,4 +1,5 @@
 {% include "frame.cl" %}
+{% from "blocks.cl" import place_block %}
 #define GROUP_SIZE {{ group_size }}
 #define BLOCK_M {{ tile.block_m }}
 #define BLOCK_N {{ tile.block_n }}
@@ -14,7 +15,6 @@
 #define PATCH_N {{ patch_n }}
 #define PATCH_M {{ [tile.block_m // tile.item_m, 32 // patch_n] | min }}
 #define PATCHES_N (BLOCK_N / 4 / QUADS_N / PATCH_N)
-/* Blocks go in bands of rows, so that those running together share operands in the L2 cache. */
 #define BAND 8
 
 {% for side in sides %}
@@ -98,11 +98,8 @@ INLINE void multiply_step(vec sums[QUADS_M * 4][QUADS_N], const vec *left, const
 /* Two blocks of each operand, and two steps in registers: one is multiplied while the next arrives. */
 KERNEL {
   __local vec lhs[2][BLOCK_K * LHS_STRIDE], rhs[2][BLOCK_K * RHS_STRIDE];
-  const uint item = get_local_id(0), group = get_group_id(0), block = group % (BLOCKS_M * BLOCKS_N);
-  const index batch = group / (BLOCKS_M * BLOCKS_N) % BATCHES, part = {{ "group / (BLOCKS_M * BLOCKS_N * BATCHES)" if tile.parts > 1 else 0 }};
-  const uint band = block / (BAND * BLOCKS_N) * BAND, in_band = block % (BAND * BLOCKS_N);
-  const uint band_rows = min((uint)BAND, BLOCKS_M - band);
-  const index first_m = (index)(band + in_band % band_rows) * BLOCK_M, first_n = (index)(in_band / band_rows) * BLOCK_N;
+  const uint item = get_local_id(0), number = get_group_id(0);
+{{ place_block("number", tile.parts) -}}
   const uint patch = item / (PATCH_M * PATCH_N);
   const int quad_m = patch / PATCHES_N * PATCH_M * QUADS_M + item / PATCH_N % PATCH_M;
   const int quad_n = patch % PATCHES_N * PATCH_N * QUADS_N + item % PATCH_N;

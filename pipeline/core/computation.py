@@ -49,7 +49,11 @@ class Contraction:
     rhs: Expr
     stores: tuple[Store, ...] = ()
     quantized: tuple[Quantized, Quantized] | None = None
+    halves: bool = False
+    """The operands are f16 in the workload, so a matrix unit may round computed ones to that."""
     tile: TileRequest | None = None
+    strategy: str | None = None
+    """The one that the workload asks for."""
 
     def transposed(self) -> Contraction:
         """The same work with the two operands' roles exchanged."""

@@ -30,6 +30,8 @@ class DeviceInfo:
     """A GPU whose local memory is no faster than its caches."""
     integer_dot: str = "portable"
     """The widest way to multiply narrow integers that passed a trial; see generator/dots.py."""
+    matrix_units: tuple[str, ...] = ()
+    """The tensor-core strategies that passed a trial."""
     image_limits: tuple[int, int] | None = None
     """The most pixels across and down. None without images."""
     image_pitch: int | None = None

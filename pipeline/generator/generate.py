@@ -1,7 +1,7 @@
 """Chooses a strategy for each fused group, and makes the Program."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ..core.computation import Computation, Contraction
 from ..core.device import DeviceInfo
@@ -27,13 +27,14 @@ def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -
     kernels = []
     for number, group in enumerate(plan.groups, 1):
         computation = lower(group)
-        strategy = choose(computation, device)
         name = "_".join(group.ops[:_OPS_IN_A_NAME]) + "_etc" * (len(group.ops) > _OPS_IN_A_NAME)
         # The entry has no number, so that equal layers share one build; and a prefix, as `exp` is taken.
         try:
+            strategy = choose(computation, device)
             launches = strategy.launches(computation, device, f"run_{name}")
         except Refusal as refusal:
             raise WorkloadError([(group.root or group.nodes[0]).place.refused(refusal)]) from None
+        group = replace(group, rounds_operands=strategy.rounds_operands)
         flops = computation.flops if isinstance(computation, Contraction) else 0
         kernels.append(Kernel(f"k{number}_{name}", group, strategy.name, asdict(strategy), tuple(launches), flops))
     return assemble(kernels, kept)

@@ -137,6 +137,8 @@ class Hook:
         if isinstance(last, Constant) and last.value == last.value:
             pattern = syntax.AGAINST_A_NUMBER.get(node.primitive, pattern)
         pattern = (syntax.CPU_ONLY if self._device.is_cpu else syntax.GPU_ONLY).get(node.primitive, pattern)
+        if self._device.inline_ptx and node.primitive in syntax.WITH_PTX:
+            return f"{self._helper(syntax.WITH_PTX[node.primitive])}({', '.join(arguments)})"
         if pattern is None:
             return f"{self._helper(node.primitive)}({', '.join(arguments)})"
         return pattern.format(*arguments, n=syntax.suffix(self._access.lanes))

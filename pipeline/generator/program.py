@@ -18,6 +18,8 @@ class Launch:
     writes: tuple[Tensor, ...]
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
+    ptx_target: str | None = None
+    """If set, the PTX of a first build is built again for this target, with its hidden lines uncovered."""
 
     @property
     def once(self) -> bool:

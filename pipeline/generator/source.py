@@ -50,7 +50,7 @@ class LaunchBuilder:
         return Hook(access, self._device, self.pointer, self._helper)
 
     def _helper(self, name: str, lanes: int) -> str:
-        self._helpers[name, lanes] = None
+        self._helpers.update({(each, lanes): None for each in (*syntax.HELPER_NEEDS.get(name, ()), name)})
         return f"{name}_x{syntax.suffix(lanes)}"
 
     def launch(self, template: str, entry: str, groups: Sequence[int], group_size: int, **values: Any) -> Launch:

@@ -111,8 +111,13 @@ PRIMITIVES: dict[tuple[str, Kind], str] = {
 AGAINST_A_NUMBER = {"min": "{0} > {1} ? {1} : {0}", "max": "{0} < {1} ? {1} : {0}"}
 """Single instructions that still pass NaN on, if the second argument is not NaN."""
 
-GPU_ONLY = {"exp": "exp({0})"}
+GPU_ONLY = {"exp": "exp({0})", "sigmoid": "1.0f / (exp(-{0}) + 1.0f)"}
 """GPUs have hardware behind these."""
+
+WITH_PTX = {"sigmoid": "sigmoid_ptx"}
+"""Functions of kernels/math/ that take a primitive's place on NVIDIA's cards."""
+
+HELPER_NEEDS = {"sigmoid": ("exp",)}
 
 CPU_ONLY = {"rounded_div": "{0} / {1}"}
 """A CPU's division is correctly rounded."""

@@ -30,7 +30,7 @@ def _activation(
 
 
 def _sigmoid(x: Expr) -> Expr:
-    return apply("div", 1, apply("exp", -x) + 1)
+    return apply("sigmoid", x)
 
 
 def _sigmoid_formula(x: Array) -> Array:

@@ -119,7 +119,16 @@ class Matmul(Contracting):
             outer, row = list(unravel(batch.index, batch_shape)), m.index
         left, right = lhs.coordinates(outer, row, k.index), rhs.coordinates(outer, n.index, k.index)
         elements = read(lhs.operand, left), read(rhs.operand, right)
-        contraction = Contraction(batch, m, n, k, *elements, tile=tiles.requested_tile(call, rows))
+        contraction = Contraction(
+            batch,
+            m,
+            n,
+            k,
+            *elements,
+            halves=lhs.operand.dtype is DType.F16,
+            tile=tiles.requested_tile(call, rows),
+            strategy=call.settings["strategy"],
+        )
         if not lhs.operand.dtype.is_float:
             quantized = (
                 Quantized(lhs.operand.dtype, self._zero(call, 0, left, read)),

@@ -70,6 +70,10 @@ def _or(given: Any, default: int) -> Any:
     return default if given is None else given
 
 
+def _within(value: Expr | int, low: int, high: int) -> bool:
+    return isinstance(value, Constant) and low <= value.value <= high
+
+
 def _requantize(x: Expr, to: DType, mode: str, **given: Any) -> Expr:
     zero, shift = _or(given["zero_point"], 0), _or(given["shift"], 0)
     if mode == "shift":
@@ -79,8 +83,13 @@ def _requantize(x: Expr, to: DType, mode: str, **given: Any) -> Expr:
         scaled = convert(x, DType.F32) * given["scale"] + (convert(zero, DType.F32) if zero else 0)
         return convert(apply("round_away", scaled), to)
     multiplier = given["multiplier"]
-    if multiplier is None:
-        multiplier, shift = (apply(f"{part}_of", given["scale"], kind=Kind.INT) for part in ("multiplier", "shift"))
+    if isinstance(scale := given["scale"], Constant):
+        fraction, exponent = math.frexp(scale.value)
+        multiplier, shift = Constant(Kind.INT, int(fraction * 2**31)), Constant(Kind.INT, -exponent)
+    elif scale:
+        multiplier, shift = (apply(f"{part}_of", scale, kind=Kind.INT) for part in ("multiplier", "shift"))
+    if _within(multiplier, 1, 2**31) and _within(shift, 1, MOST_SHIFT) and (not zero or _within(zero, -(2**29), 2**29)):
+        return convert(apply("fixed_point_right", x, multiplier, shift) + zero, to)
     return convert(apply("fixed_point", x, multiplier, shift, zero), to)
 
 

@@ -1,6 +1,7 @@
-"""The settings m0, n0 and k0, which ask for the portable tile kernel."""
+"""A product's settings: a strategy by name, or m0, n0 and k0 for the portable tile kernel."""
 
 from ..core.computation import TileRequest
+from ..core.dtypes import DType
 from ..core.errors import Code, Refusal
 from ..core.packing import VECTOR_SIZES
 from .base import Attribute, Call
@@ -8,7 +9,12 @@ from .base import Attribute, Call
 _MOST_ROWS = 256
 """Far past any device's registers, and still small enough to build."""
 
+STRATEGIES = ("hopper", "mma", "gpu_tiles", "cpu_blocks", "row_dots", "row_sums", "portable_tile")
+
 SETTINGS = (
+    Attribute(
+        "strategy", "Use this one. A device without it skips the case.", words={name: name for name in STRATEGIES}
+    ),
     Attribute("m0", f"Rows per work item: 1 to {_MOST_ROWS} once cut down to M; with adj_lhs, as n0.", "integer"),
     Attribute("n0", "Columns per work item: 1, 2, 3, 4, 8 or 16.", "integer"),
     Attribute("k0", "Terms per step of the loop: 1, 2, 3, 4, 8 or 16.", "integer"),
@@ -17,6 +23,13 @@ SETTINGS = (
 
 def requested_tile(call: Call, rows: int) -> TileRequest | None:
     given = {name: value for name, value in call.settings.items() if value is not None}
+    if (strategy := given.pop("strategy", None)) not in (None, "portable_tile"):
+        packing = call.operands[1].packing
+        if given or (packing and packing.image):
+            message = f"a tile or an image is for portable_tile, and strategy is {strategy}"
+            raise Refusal(Code.SETTING, message, "settings", "strategy")
+        if strategy in ("hopper", "mma") and call.operands[0].dtype is DType.F32:
+            raise Refusal(Code.SETTING, f"{strategy} takes f16 and 8-bit operands, not f32", "settings", "strategy")
     for name, value in given.items():
         if name == "m0" and not call.attributes.get("adj_lhs"):
             if not 1 <= min(value, rows) <= _MOST_ROWS:
@@ -31,4 +44,4 @@ def requested_tile(call: Call, rows: int) -> TileRequest | None:
                 raise Refusal(Code.SETTING, message, "settings", name)
     if given.get("m0", 0) > _MOST_ROWS:
         given["m0"] = rows
-    return TileRequest(**given) if given else None
+    return TileRequest(**given) if given or strategy == "portable_tile" else None

@@ -33,6 +33,8 @@ class Group:
     stored: tuple[Tensor, ...]
     cuts: tuple[str, ...] = ()
     """Why it is not one kernel with its neighbours."""
+    rounds_operands: bool = False
+    """Its kernel rounds the root's operands to their dtype, as a store would."""
 
     @cached_property
     def inputs(self) -> tuple[Tensor, ...]:

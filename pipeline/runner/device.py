@@ -1,10 +1,12 @@
 """One OpenCL device that has passed a trial: its description, its queue and its built kernels."""
 
 import mmap
+import re
 import shutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -17,6 +19,7 @@ from ..core.tensor import Image
 from ..generator import dots
 from ..generator.dots import Dot
 from .environment import cache_folder
+from .matrix_trial import working_matrix_units
 
 _BUILDS_KEPT = 256
 _HUGE_PAGE = 2**21
@@ -54,13 +57,20 @@ class Device:
             self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
             self.build = lru_cache(_BUILDS_KEPT)(self._build)
             self.info = self._describe(*self._trial())
+            self.info = replace(self.info, matrix_units=working_matrix_units(self))
 
-    def _build(self, source: str) -> cl.Program:
+    def _build(self, source: str, ptx_target: str | None = None) -> cl.Program:
         with driver_errors(), warnings.catch_warnings():
             # NVIDIA's log is never empty.
             warnings.simplefilter("ignore", cl.CompilerWarning)
             program = cl.Program(self.context, source)
             program.build(["-w"], cache_dir=str(cache_folder() / "builds"))
+            if ptx_target:
+                # NVIDIA's binary is PTX text. Its OpenCL compiler has no option for an architecture's own target.
+                ptx = program.binaries[0].decode().rstrip("\0").replace("//@", "")
+                retargeted = re.sub(r"\.target sm_\d+\w*", f".target {ptx_target}", ptx)
+                program = cl.Program(self.context, [self.handle], [retargeted.encode()])
+                program.build()
             return program
 
     def allocate(self, size: int) -> cl.Buffer:

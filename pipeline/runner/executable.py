@@ -64,7 +64,7 @@ class Executable:
     def _build(self, launch: Launch) -> cl.Kernel:
         start = time.perf_counter()
         with driver_errors():
-            kernel = cl.Kernel(self.device.build(launch.source), launch.entry)
+            kernel = cl.Kernel(self.device.build(launch.source, launch.ptx_target), launch.entry)
         self.compile_seconds += time.perf_counter() - start
         return kernel
 
@@ -74,6 +74,8 @@ class Executable:
         limits = {
             launch: cast(int, kernel.get_work_group_info(query, self.device.handle))
             for launch, kernel in self._kernels.items()
+            # NVIDIA's driver reports 256 for any kernel, and these were built for their exact size.
+            if not launch.ptx_target
         }
         return min((most for launch, most in limits.items() if math.prod(launch.local_size) > most), default=None)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..core.dtypes import Array
+from ..core.dtypes import Array, DType
 from ..core.tensor import Operand, PerChannel, Scalar, Shape, Tensor
 from ..planner.fusion import Group
 from ..planner.graph import Graph, Node
@@ -36,12 +36,12 @@ def evaluate_blocks(
     tail = _needed(nodes, group.stored, early)
     early += [each for node in tail for each in node.call.operands if isinstance(each, PerChannel)]
     with np.errstate(all="ignore"):
-        whole = _evaluate(nodes, early, {}, lambda tensor: Interval.of_stored(inputs[tensor]), wide)
+        whole = _evaluate(group, early, {}, lambda tensor: Interval.of_stored(inputs[tensor]), wide)
 
     def one(block: Block) -> Finding:
         known = {operand: interval.map(lambda array: part(array, block)) for operand, interval in whole.items()}
         with np.errstate(all="ignore"):
-            results = _evaluate(nodes, group.stored, known, lambda t: Interval.of_stored(part(inputs[t], block)), wide)
+            results = _evaluate(group, group.stored, known, lambda t: Interval.of_stored(part(inputs[t], block)), wide)
             return inspect(block, results)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
@@ -83,6 +83,10 @@ def _scalar(operand: Scalar) -> Interval:
     return Interval.of_stored(np.array(operand.value, np.float32 if operand.dtype.is_float else np.int32))
 
 
+def _as_f16(values: Array) -> Array:
+    return values.astype(np.float16).astype(np.float64) if values.dtype.kind == "f" else values
+
+
 def _needed(nodes: Sequence[Node], results: Iterable[Operand], known: Container[Operand]) -> list[Node]:
     wanted, needed = set(results), []
     for node in reversed(nodes):
@@ -94,7 +98,7 @@ def _needed(nodes: Sequence[Node], results: Iterable[Operand], known: Container[
 
 
 def _evaluate(
-    nodes: Sequence[Node],
+    group: Group,
     results: Sequence[Wanted],
     known: dict[Operand, Interval],
     read: Callable[[Tensor], Interval],
@@ -109,8 +113,14 @@ def _evaluate(
             return interval(operand.tensor).map(lambda array: array.reshape(operand.shape))
         return known.setdefault(operand, read(operand))
 
-    for node in _needed(nodes, results, known):
-        known[node.result] = propagate(node.operator, node.call, list(map(interval, node.call.operands)), wide)
+    for node in _needed(group.nodes, results, known):
+        operands = list(map(interval, node.call.operands))
+        if group.rounds_operands and node is group.root:
+            operands[:2] = (
+                each.map(_as_f16) if operand.dtype is DType.F16 and operand not in group.inputs else each
+                for each, operand in zip(operands, node.call.inputs, strict=False)
+            )
+        known[node.result] = propagate(node.operator, node.call, operands, wide)
     return {result: interval(result) for result in results}
 
 

@@ -37,10 +37,9 @@ def fold_case(entry: Any, schema: Schema) -> Any:
     if not isinstance(entry, dict):
         return entry
     known = schema["properties"]
-    return {
-        key: value.lower() if isinstance(value, str) and "enum" in known.get(key, ()) else value
-        for key, value in entry.items()
-    }
+    folded = {key: fold_case(entry[key], known[key]) for key in entry if "properties" in known.get(key, ())}
+    words = {key: entry[key].lower() for key in entry if isinstance(entry[key], str) and "enum" in known.get(key, ())}
+    return entry | folded | words
 
 
 def validate(entry: Any, schema: Schema, place: Place, subject: str) -> list[Problem]:
@@ -71,7 +70,8 @@ def _problems(error: ValidationError, place: Place, subject: str) -> Iterator[Pr
             if key not in entry:
                 yield place.problem(Code.SCHEMA, f"{subject} needs the key '{key}'")
     else:
-        yield place.problem(Code.SCHEMA, f"{subject} {_complaint(error, schema)}")
+        code = Code.SETTING if error.validator == "enum" and "settings" in keys else Code.SCHEMA
+        yield place.problem(code, f"{subject} {_complaint(error, schema)}")
 
 
 def _key_advice(key: str, schema: Schema) -> str:

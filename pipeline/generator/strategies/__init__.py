@@ -1,17 +1,20 @@
 """The ways to compute a fused group. Each owns a main loop: one template in kernels/."""
 
-from ...core.computation import Computation
+from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
+from ...core.errors import Code, Refusal, Unsupported
 from .base import Strategy
 from .cpu_blocks import CpuBlocks
 from .elementwise import Elementwise
 from .few_rows import RowDots, RowSums
 from .gpu_tiles import GpuTiles
+from .hopper import Hopper
+from .mma import Mma
 from .portable_tile import PortableTile
 
 __all__ = ["STRATEGIES", "Strategy", "candidates"]
 
-STRATEGIES: tuple[type[Strategy], ...] = (Elementwise, PortableTile, RowDots, RowSums, CpuBlocks, GpuTiles)
+STRATEGIES: tuple[type[Strategy], ...] = (Elementwise, PortableTile, RowDots, RowSums, Hopper, Mma, CpuBlocks, GpuTiles)
 """Where several serve a group, the earlier is expected to be faster."""
 
 
@@ -19,4 +22,13 @@ def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
     """Every legal strategy and setting, the most promising first."""
     if PortableTile.is_required(computation):
         return [*PortableTile.candidates(computation, device)]
-    return [found for strategy in STRATEGIES for found in strategy.candidates(computation, device)]
+    asked = computation.strategy if isinstance(computation, Contraction) else None
+    able = [strategy for strategy in STRATEGIES if strategy.runs_on(device) and asked in (None, strategy.name)]
+    if not able:
+        raise Unsupported(f"{device.name} cannot run the strategy {asked}")
+    found = [settings for strategy in able for settings in strategy.candidates(computation, device)]
+    if not found:
+        along = "K" if asked == RowDots.name else "its other axis"
+        message = f"{asked} takes up to 8 rows or columns, and a large operand that runs along {along}"
+        raise Refusal(Code.SETTING, message, "settings", "strategy")
+    return found

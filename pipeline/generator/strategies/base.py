@@ -15,11 +15,17 @@ class Strategy(ABC):
     """An instance is the strategy with one legal configuration, held in its fields."""
 
     name: ClassVar[str]
+    rounds_operands: ClassVar[bool] = False
+    """It rounds computed f16 operands to f16, where others keep them in f32."""
+
+    @classmethod
+    def runs_on(cls, device: DeviceInfo) -> bool:
+        return True
 
     @classmethod
     @abstractmethod
     def candidates(cls, computation: Computation, device: DeviceInfo) -> Sequence[Self]:
-        """The legal configurations, the most promising first. None if it does not serve the two."""
+        """The legal configurations, the most promising first; none if it does not serve the computation."""
 
     @abstractmethod
     def launches(self, computation: Any, device: DeviceInfo, entry: str) -> list[Launch]:

@@ -38,8 +38,12 @@ class CpuBlocks(Strategy):
     block_k: int
 
     @classmethod
+    def runs_on(cls, device: DeviceInfo) -> bool:
+        return device.is_cpu
+
+    @classmethod
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not (isinstance(computation, Contraction) and device.is_cpu):
+        if not isinstance(computation, Contraction):
             return []
         # Each tile leaves registers for one row of rhs and one element of lhs.
         tiles = [(6, 4), (8, 3), (12, 2), (12, 1)] if device.vector_registers >= 32 else [(6, 2), (12, 1)]

@@ -55,8 +55,12 @@ class GpuTiles(Strategy):
         return 2 * self.block_k * (self.block_m + self.block_n + 2 * _QUAD) * 4
 
     @classmethod
+    def runs_on(cls, device: DeviceInfo) -> bool:
+        return not device.is_cpu
+
+    @classmethod
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Contraction) or device.is_cpu:
+        if not isinstance(computation, Contraction):
             return []
         steps = ceil_div(computation.k.size, integers.dot_for(computation, device).terms)
         computation = replace(computation, k=Var(computation.k.name, steps))

@@ -43,23 +43,41 @@ class _Side:
 def in_words(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Contraction, Arithmetic, list[Launch]]:
     """The product as its main loop runs it, and the launches to make first. Floats pass through."""
     dot = dot_for(problem, device)
-    if dot is dots.PLAIN or not problem.quantized:
+    if dot is dots.PLAIN:
         return operands.with_zero_points_subtracted(problem), Arithmetic(problem.lhs.kind), []
+    lhs, rhs = _sides(problem, dot)
+    problem, launches = _corrected(problem, lhs, rhs, device, entry)
+    word = Var(problem.k.name, ceil_div(problem.k.size, dot.terms))
+    left, right = (_words(side, problem, word, dot, device, entry, launches) for side in (lhs, rhs))
+    signed = (lhs.dtype is not DType.U8, rhs.dtype is not DType.U8)
+    return replace(problem, k=word, lhs=left, rhs=right), Arithmetic(Kind.INT, dot, signed), launches
+
+
+def without_zero_points(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Contraction, list[Launch]]:
+    """For a main loop that multiplies the bytes as they are. Floats pass through."""
+    return _corrected(problem, *_sides(problem, dots.BYTES), device, entry) if problem.quantized else (problem, [])
+
+
+def _sides(problem: Contraction, dot: Dot) -> tuple[_Side, _Side]:
+    assert problem.quantized
     signs = dot.signed or (None, None)
-    lhs = _fitted("lhs", problem.lhs, problem.m, problem.quantized[0], dot, signs[0])
-    rhs = _fitted("rhs", problem.rhs, problem.n, problem.quantized[1], dot, signs[1])
+    return (
+        _fitted("lhs", problem.lhs, problem.m, problem.quantized[0], dot, signs[0]),
+        _fitted("rhs", problem.rhs, problem.n, problem.quantized[1], dot, signs[1]),
+    )
+
+
+def _corrected(
+    problem: Contraction, lhs: _Side, rhs: _Side, device: DeviceInfo, entry: str
+) -> tuple[Contraction, list[Launch]]:
     launches: list[Launch] = []
     total: Expr = Accumulator(Kind.INT)
     if not operands.is_zero(rhs.zero):
         total = total - rhs.zero * _sums(lhs, problem, device, entry, launches)
     if not operands.is_zero(lhs.zero):
         total = total - lhs.zero * (_sums(rhs, problem, device, entry, launches) - rhs.zero * problem.k.size)
-    word = Var(problem.k.name, ceil_div(problem.k.size, dot.terms))
-    left, right = (_words(side, problem, word, dot, device, entry, launches) for side in (lhs, rhs))
     stores = expr.substitute_stores(problem.stores, {}, accumulator=total)
-    signed = (lhs.dtype is not DType.U8, rhs.dtype is not DType.U8)
-    in_loop = replace(problem, k=word, lhs=left, rhs=right, stores=stores, quantized=None)
-    return in_loop, Arithmetic(Kind.INT, dot, signed), launches
+    return replace(problem, lhs=lhs.value, rhs=rhs.value, stores=stores, quantized=None), launches
 
 
 def _fitted(name: str, value: Expr, kept: Var, quantized: Quantized, dot: Dot, signed: bool | None) -> _Side:

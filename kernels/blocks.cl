@@ -1,0 +1,22 @@
+{# A matrix unit leaves each thread two adjacent columns of every eight, in rows r and r + 8. With the columns
+   of rhs shuffled on their way in, those pairs line up into `lanes` adjacent columns, for one wide store. #}
+{% macro finish_fragments(sums, columns, lanes, scalar, m, n) %}
+{% for group in range(columns // (4 * lanes)) %}
+{% for lower in range(2) %}
+{% set first = group * 2 * lanes + lower * 2 %}
+    finish(TENSORS, part, batch, {{ m }} + lane / 4 + {{ lower * 8 }}, {{ n }} + lane % 4 * {{ lanes }} + {{ group * 4 * lanes }},
+           ({{ scalar }}{{ lanes }})({% for at in range(lanes) %}{{ sums }}[{{ first + at // 2 * 4 + at % 2 }}]{{ "" if loop.last else ", " }}{% endfor %}));
+{% endfor %}
+{% endfor %}
+{% endmacro %}
+
+{# Blocks go in bands of rows, so that those running together share operands in the L2 cache. #}
+{% macro place_block(number, parts) %}
+  const uint block = {{ number }} % (BLOCKS_M * BLOCKS_N);
+  const index batch = {{ number }} / (BLOCKS_M * BLOCKS_N) % BATCHES;
+  const index part = {{ number ~ " / (BLOCKS_M * BLOCKS_N * BATCHES)" if parts > 1 else 0 }};
+  const uint band = block / (BAND * BLOCKS_N) * BAND, in_band = block % (BAND * BLOCKS_N);
+  const uint band_rows = MIN(BAND, BLOCKS_M - band);
+  const index first_m = (index)(band + in_band % band_rows) * BLOCK_M;
+  const index first_n = (index)(in_band / band_rows) * BLOCK_N;
+{% endmacro %}

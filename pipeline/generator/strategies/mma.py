@@ -1,0 +1,112 @@
+"""f16 and 8-bit products on the tensor cores of any NVIDIA card from Ampere on: mma.sync."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ...core.computation import Computation, Contraction
+from ...core.device import DeviceInfo
+from ..dots import Arithmetic
+from ..hooks import Access
+from ..program import Launch
+from ..source import LaunchBuilder
+from . import integers, matrix_units, operands
+from .base import Strategy, ceil_div
+
+_STEP_BYTES = 64
+_CHUNK_BYTES = 16
+_TILES = {
+    # block_m, block_n, warp_m, warp_n, stages: the share of the best rate that the main loop reaches.
+    (128, 128, 64, 64, 3): 1.0,
+    (128, 128, 64, 32, 3): 0.9,
+    (64, 128, 32, 64, 4): 0.75,
+    (128, 64, 64, 32, 4): 0.75,
+    (64, 64, 32, 32, 5): 0.55,
+    (16, 64, 16, 16, 8): 0.2,
+}
+
+
+@dataclass(frozen=True)
+class Mma(Strategy):
+    """A work-group computes `block_m` x `block_n` results, and each of its warps `warp_m` x `warp_n`."""
+
+    name = "mma"
+    rounds_operands = True
+    block_m: int
+    block_n: int
+    warp_m: int
+    warp_n: int
+    stages: int
+    parts: int = 1
+
+    @property
+    def group_size(self) -> int:
+        return self.block_m // self.warp_m * (self.block_n // self.warp_n) * 32
+
+    @classmethod
+    def runs_on(cls, device: DeviceInfo) -> bool:
+        return cls.name in device.matrix_units
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not isinstance(computation, Contraction) or not (dtypes := matrix_units.operand_dtypes(computation)):
+            return []
+        steps = ceil_div(computation.k.size * dtypes[0].itemsize, _STEP_BYTES)
+        found = {cls(*tile, parts): rate for tile, rate in _TILES.items() for parts in matrix_units.PARTS}
+        legal = [
+            tile
+            for tile in found
+            if tile.group_size <= device.max_work_group
+            and matrix_units.splits_evenly(steps, tile.parts)
+            and (tile.parts == 1 or tile._groups(computation) <= 8 * device.compute_units)
+        ]
+        return sorted(legal, key=lambda tile: tile._cycles(computation, steps, found[tile], device))
+
+    def _groups(self, problem: Contraction) -> int:
+        across = ceil_div(problem.m.size, self.block_m) * ceil_div(problem.n.size, self.block_n)
+        return across * problem.batch.size * self.parts
+
+    def _cycles(self, problem: Contraction, steps: int, rate: float, device: DeviceInfo) -> float:
+        """A model of the busiest multiprocessor. With little to do, a step takes its share of the memory's latency."""
+        groups = ceil_div(self._groups(problem), device.compute_units)
+        step = max(groups * self.block_m * self.block_n / (32 * rate), 900 / (self.stages - 1))
+        return (ceil_div(steps, self.parts) + 4) * step + matrix_units.split_cycles(problem, self.parts, device)
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        dtypes = matrix_units.operand_dtypes(computation)
+        assert dtypes
+        problem, launches = integers.without_zero_points(computation, device, entry)
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        step = _STEP_BYTES // dtypes[0].itemsize
+        builder = LaunchBuilder(device)
+        sides: list[dict[str, object]] = []
+        for name, operand, dtype, kept, block, repeats in (
+            ("lhs", problem.lhs, dtypes[0], m, self.block_m, ceil_div(n.size, self.block_n)),
+            ("rhs", problem.rhs, dtypes[1], n, self.block_n, ceil_div(m.size, self.block_m)),
+        ):
+            sides.append({"name": name, "block": block, "size": kept.size, "matrix": None})
+            matrices = matrix_units.as_it_lies(operand, dtype, kept, k)
+            if matrices and not matrices.is_transposed:
+                sides[-1] |= matrices.template_values(builder)
+            elif repeats <= 2 and operands.runs_along(operand, k) and not operands.is_const(operand):
+                # Read so few times, it costs less to compute on its way through the registers than to store.
+                access = Access((batch, kept, k), k, _CHUNK_BYTES // dtype.itemsize, {k: step})
+                builder.load(f"load_{name}", operand, access)
+            else:
+                matrices, launch = matrix_units.stored(operand, dtype, (batch, kept, k), 2, device, f"{entry}_{name}")
+                sides[-1] |= matrices.template_values(builder)
+                launches.append(launch)
+        split = operands.split_sum(problem, self.parts, device, entry)
+        lanes = matrix_units.result_lanes(split.stores, n, self.warp_n)
+        results = Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
+        builder.finish("finish", split.stores, results)
+        builder.compute(problem, Arithmetic(problem.lhs.kind), lanes)
+        values = {
+            "tile": self,
+            "sides": sides,
+            "types": matrix_units.instruction_types(dtypes),
+            "step": step,
+            "part_steps": ceil_div(ceil_div(k.size, step), self.parts),
+            "result_lanes": lanes,
+        }
+        main = builder.launch("mma", entry, [self._groups(problem)], self.group_size, **values)
+        return [*launches, main, *split.launches]
