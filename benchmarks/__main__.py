@@ -7,7 +7,7 @@ from aclrun import NoDeviceError
 from aclrun.report.terminal import duration
 from aclrun.runner.discovery import select
 
-from .contest import contest
+from .contest import Times, contest, tuned_records
 from .own_cost import own_cost
 from .targets import TARGETS, Target, score
 
@@ -31,26 +31,26 @@ def _run_target(target: Target, options: argparse.Namespace) -> bool:
         return True
     peers = [peer for peer in target.goals if peer.is_installed and peer.name not in options.without]
     print(f"{info.name}, {info.compute_units} units, {info.platform} {info.driver}. Ratios are peer time / ours.\n")
-    _header("problem", "strategy", "time", target.problems[0].unit, *(peer.name for peer in peers))
-    ratios: list[list[float]] = []
-    for problem in (problem for problem in target.problems if options.only in problem.label):
-        times = contest(problem, peers, wanted, options.rounds)
-        ratios.append([times.peers[peer] / times.ours for peer in peers])
+    problems = [problem for problem in target.problems if options.only in problem.label]
+    tuned = tuned_records(problems, wanted, options.tune) if options.tune and problems else None
+    _header("problem", "strategy", "time", target.problems[0].unit, *(p.name for p in peers), *["tuning's gain"] * bool(tuned))
+    found: list[Times] = []
+    for problem in problems:
+        times = contest(problem, peers, wanted, options.rounds, tuned)
+        found.append(times)
+        others = [times.peers[peer] / times.ours for peer in peers] + [times.ours / times.tuned] * bool(tuned)
         rate = f"{problem.work / times.ours / 1e9:,.0f}"
-        _row(
-            problem.label,
-            times.strategy,
-            duration(times.ours * 1e3),
-            rate,
-            *(f"{r:.2f}".replace("nan", "-") for r in ratios[-1]),
-        )
+        _row(problem.label, times.strategy, duration(times.ours * 1e3), rate, *(f"{r:.2f}".replace("nan", "-") for r in others))
     print()
+    goals = [(peer, "", found, goal) for peer in peers if (goal := target.goals[peer])]
+    if target.leading_goal and goals and not options.only:
+        goals.append((peers[0], ", first three", found[:3], target.leading_goal))
     all_met = True
-    for peer, column in zip(peers, zip(*ratios, strict=True), strict=False):
-        if goal := target.goals[peer]:
-            mean, met = score(column, goal)
-            all_met &= met
-            print(f"- Against {peer.name}: {mean:.2f}, for a target of {goal:g}: {'met' if met else 'MISSED'}.")
+    for peer, which, rows, goal in goals:
+        mean, met = score([times.peers[peer] / times.ours for times in rows], goal)
+        after = f" ({score([times.peers[peer] / times.tuned for times in rows], goal)[0]:.2f} tuned)" * bool(tuned)
+        all_met &= met
+        print(f"- Against {peer.name}{which}: {mean:.2f}{after}, for a target of {goal:g}: {'met' if met else 'MISSED'}.")
     for peer in target.goals:
         if peer not in peers:
             print(f"- {peer.name} was not run.")
@@ -76,6 +76,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="TEXT", help="only problems whose label holds this")
     parser.add_argument("--without", action="append", default=[], metavar="PEER", help="leave a peer out")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each contender; the median counts")
+    parser.add_argument("--tune", type=float, metavar="SECONDS", help="also tune each problem this long, and time that")
     options = parser.parse_args()
     chosen = options.targets or names
     if unknown := set(chosen) - set(names):

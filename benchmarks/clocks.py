@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import pyopencl as cl
+from aclrun.runner.device import Device
 
 Work = Callable[[], Any]
 Clock = Callable[[Sequence[Work]], float]
@@ -38,19 +38,13 @@ def _queued(copies: Sequence[Work], span: Callable[[Work], float]) -> float:
 
     per_run(len(copies))
     estimate = per_run(3)
-    count = 100 if estimate < 2 * SHORT_SECONDS else max(min(round(0.01 / estimate), 30), 1)
+    count = 100 if estimate < 2 * SHORT_SECONDS else max(min(round(0.02 / estimate), 100), 1)
     return statistics.median(per_run(count) for _ in range(5))
 
 
-def opencl_clock(queue: cl.CommandQueue) -> Clock:
-    def span(work: Work) -> float:
-        start = cl.enqueue_marker(queue)
-        work()
-        end = cl.enqueue_marker(queue)
-        queue.finish()
-        return (end.profile.end - start.profile.end) * 1e-9
-
-    return lambda copies: _queued(copies, span)
+def opencl_clock(device: Device) -> Clock:
+    """The work must go to the device's `fast_queue`."""
+    return lambda copies: _queued(copies, lambda work: device.span_ms(lambda _: work()) * 1e-3)
 
 
 def cuda_clock(copies: Sequence[Work]) -> float:

@@ -1,22 +1,30 @@
 """Times one problem: ours and each peer, with every result checked."""
 
+import json
 import math
 import multiprocessing
 import statistics
+import subprocess
+import sys
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
 from aclrun.case import measure
 from aclrun.core.dtypes import Array
+from aclrun.generator.generate import Chooser, default_choice
 from aclrun.model import Loaded
 from aclrun.planner.fusion import make_plan
 from aclrun.planner.graph import build_graph
+from aclrun.planner.lowering import lower
 from aclrun.runner.device import Device
 from aclrun.runner.discovery import select
+from aclrun.runner.records import read_records, recorded
 
 from .clocks import SHORT_SECONDS, opencl_clock, wall_clock
 from .peers import Inputs, Peer
@@ -32,13 +40,26 @@ class Times:
 
     strategy: str
     ours: float
+    tuned: float
     peers: dict[Peer, float]
 
 
-def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int) -> Times:
+def tuned_records(problems: Sequence[Problem], wanted: str, seconds_each: float) -> Chooser:
+    """Runs `aclrun tune` on the problems, starting from no records."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for number, problem in enumerate(problems):
+            (folder / f"{number}.yaml").write_text(json.dumps(problem.workload))
+        options = ["--device", wanted, "--budget", str(seconds_each * len(problems)), "-o", f"{name}/records.json"]
+        subprocess.run([sys.executable, "-m", "aclrun", "tune", name, *options], check=True, stdout=sys.stderr)
+        return partial(recorded, read_records(folder / "records.json"))
+
+
+def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int, tuned: Chooser | None) -> Times:
     device, case = select(wanted), problem.case()
-    load = partial(Loaded, case, make_plan(build_graph(case)), device)
-    first = load()
+    case = replace(case, inputs={name: each and replace(each, make=cache(each.make)) for name, each in case.inputs.items()})
+    load = partial(Loaded, case, make_plan(build_graph(case)), device, 0)
+    first = load(default_choice)
     outcome = measure(case, first, {}, 3)
     if outcome.result.status != "passed":
         raise SystemExit(f"{problem.label}: {outcome.result.message}")
@@ -47,12 +68,16 @@ def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int) -
     copies = 1
     if not device.info.is_cpu and (outcome.result.time_ms or 0) * 1e-3 < SHORT_SECONDS:
         copies = min(math.ceil(_BEYOND_L2_BYTES / sum(array.nbytes for array in inputs.values())), _MOST_COPIES)
-    runs = [partial(_run, loaded, device) for loaded in (first, *(load() for _ in range(copies - 1)))]
-    clock = wall_clock if device.info.is_cpu else opencl_clock(device.queue)
-    ours: list[float] = []
+    # The tuner has verified what it recorded.
+    computation = lower(first.plan.groups[0])
+    differs = tuned and tuned(computation, device.info) != default_choice(computation, device.info)
+    choosers = [default_choice, tuned] if tuned and differs else [default_choice]
+    contenders = [[partial(_run, load(choose), device) for _ in range(copies)] for choose in choosers]
+    clock = wall_clock if device.info.is_cpu else opencl_clock(device)
+    ours: list[list[float]] = []
     theirs: dict[Peer, list[float]] = {peer: [] for peer in peers}
     for _ in range(rounds):
-        ours.append(clock(runs))
+        ours.append([clock(runs) for runs in contenders])
         for peer, times in theirs.items():
             task = partial(_time_peer, peer, inputs, peer.expected(inputs, result), wanted, copies)
             if device.info.is_cpu:
@@ -61,14 +86,15 @@ def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int) -
                     times.append(process.submit(task).result())
             else:
                 times.append(task())
+    own = [statistics.median(times) for times in zip(*ours, strict=True)]
     medians = {peer: statistics.median(times) / peer.work_share for peer, times in theirs.items()}
-    return Times(outcome.result.kernels[0].strategy, statistics.median(ours), medians)
+    return Times(outcome.result.kernels[0].strategy, own[0], own[-1], medians)
 
 
 def _run(loaded: Loaded, device: Device) -> None:
-    loaded.executable.enqueue(loaded.executable.per_run)
+    loaded.executable.enqueue(loaded.executable.per_run, device.fast_queue)
     if device.info.is_cpu:
-        device.queue.finish()
+        device.fast_queue.finish()
 
 
 def _time_peer(peer: Peer, inputs: Inputs, expected: Array, wanted: str, copies: int) -> float:

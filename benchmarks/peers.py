@@ -127,7 +127,7 @@ def _clblast(inputs: Inputs, get_device: Callable[[], Device]) -> list[Variant]:
     sgemm.argtypes += (ctypes.c_void_p, ctypes.c_void_p)
     upload = partial(cl.Buffer, device.context, cl.mem_flags.COPY_HOST_PTR)
     result = np.zeros((m, n), np.float32)
-    x, y, queue = upload(hostbuf=inputs["x"]), upload(hostbuf=result), ctypes.c_void_p(device.queue.int_ptr)
+    x, y, queue = upload(hostbuf=inputs["x"]), upload(hostbuf=result), ctypes.c_void_p(device.fast_queue.int_ptr)
 
     def run(w: cl.Buffer, form: int) -> None:
         operands = (x.int_ptr, 0, k, w.int_ptr, 0, n if form == plain else k)
@@ -136,13 +136,13 @@ def _clblast(inputs: Inputs, get_device: Callable[[], Device]) -> list[Variant]:
         ):
             raise RuntimeError(f"CLBlast failed with status {status}")
         if device.info.is_cpu:
-            device.queue.finish()
+            device.fast_queue.finish()
 
     def read(_: None) -> Array:
-        cl.enqueue_copy(device.queue, result, y)
+        cl.enqueue_copy(device.fast_queue, result, y)
         return result
 
-    clock = wall_clock if device.info.is_cpu else opencl_clock(device.queue)
+    clock = wall_clock if device.info.is_cpu else opencl_clock(device)
     forms = ((inputs["w"], plain), (np.ascontiguousarray(inputs["w"].T), transposed))
     return [Variant(partial(run, upload(hostbuf=w), form), clock, read) for w, form in forms]
 

@@ -30,11 +30,15 @@ __constant sampler_t NEAREST = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_T
 
 {# A helper is written once for any width: V(float) is float8 at 8 lanes, and HALF_V(uint) is uint4. #}
 {% for lanes, text in helpers %}
+{% set widths = {"V": lanes, "HALF_V": lanes // 2, "QUARTER_V": lanes // 4} %}
 #define WIDTH {{ lanes }}
-#define V(name) name{{ " ## %d" % lanes if lanes > 1 else "" }}
-#define HALF_V(name) name{{ " ## %d" % (lanes // 2) if lanes > 3 else "" }}
-{{ text }}#undef HALF_V
-#undef V
+{% for macro, width in widths.items() if macro in text %}
+#define {{ macro }}(name) name{{ " ## %d" % width if width > 1 else "" }}
+{% endfor %}
+{{ text -}}
+{% for macro in widths if macro in text %}
+#undef {{ macro }}
+{% endfor %}
 #undef WIDTH
 
 {% endfor %}

@@ -51,12 +51,12 @@ def run_case(
     """`device` is only called for a valid case, so that mistakes are reported on any machine."""
 
     def ran(plan: Plan, answers: Mapping[Tensor, Array]) -> Outcome:
-        from .generator.generate import default_choice
         from .model import Loaded
+        from .runner.records import tuned_choice
         from .verifier.reference import host_bytes
 
         spare = max(map(host_bytes, plan.groups), default=0) + sum(t.nbytes for t in plan.graph.outputs.values())
-        return measure(case, Loaded(case, plan, device(), spare, choose or default_choice), answers, repeat)
+        return measure(case, Loaded(case, plan, device(), spare, choose or tuned_choice), answers, repeat)
 
     outcome = _against_expectations(case, fuse, ran)
     return replace(outcome, result=against_known_failure(case, outcome.result, lambda: device().info.name))

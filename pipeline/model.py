@@ -13,10 +13,11 @@ from .core.dtypes import Array
 from .core.errors import Code, Refusal, UsageError, WorkloadError, suggestion
 from .core.limits import describe_bytes
 from .core.tensor import Tensor
-from .generator.generate import Chooser, default_choice, generate
+from .generator.generate import Chooser, generate
 from .planner.fusion import Plan
 from .runner.device import Device
 from .runner.executable import Executable
+from .runner.records import tuned_choice
 from .workload.arrays import convert, natural_dtype
 from .workload.cases import Case
 
@@ -25,7 +26,7 @@ class Loaded:
     """Built and allocated, with the declared data on the device and the work on constants done."""
 
     def __init__(
-        self, case: Case, plan: Plan, device: Device, spare_bytes: int = 0, choose: Chooser = default_choice
+        self, case: Case, plan: Plan, device: Device, spare_bytes: int = 0, choose: Chooser = tuned_choice
     ) -> None:
         """`spare_bytes` is the host memory that the caller will need besides."""
         self.plan = plan

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import NoDeviceError, UsageError, suggestion
-from . import options, search
+from . import options, search, tune
 
 if TYPE_CHECKING:
     from ..generator.program import Program
@@ -89,6 +89,7 @@ def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: b
     from ..planner.fusion import make_plan
     from ..planner.graph import build_graph
     from ..runner.discovery import select
+    from ..runner.records import tuned_choice
     from ..suite.collection import every_entry
 
     if os.path.lexists(file) and file.is_dir():
@@ -96,7 +97,7 @@ def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: b
     for entry in every_entry(file, options.overrides(sets)):
         case = entry.case()
         plan = make_plan(build_graph(case), not no_fuse)
-        yield case.id, generate(plan, select(device).info)
+        yield case.id, generate(plan, select(device).info, tuned_choice)
 
 
 @app.command("plan")
@@ -130,6 +131,7 @@ def emit(
         print(sources(program), flush=True)
 
 
+app.command("tune")(tune.tune)
 app.command("fuzz")(search.fuzz)
 
 

@@ -10,6 +10,9 @@ from ..planner.fusion import Plan
 from ..planner.lowering import lower
 from .program import Kernel, Program, assemble
 from .strategies import Strategy, candidates
+from .strategies.hopper import Hopper
+from .strategies.mma import Mma
+from .strategies.portable_tile import PortableTile
 
 Chooser = Callable[[Computation, DeviceInfo], Strategy]
 """Picks a strategy and its settings."""
@@ -36,5 +39,30 @@ def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -
             raise WorkloadError([(group.root or group.nodes[0]).place.refused(refusal)]) from None
         group = replace(group, rounds_operands=strategy.rounds_operands)
         flops = computation.flops if isinstance(computation, Contraction) else 0
-        kernels.append(Kernel(f"k{number}_{name}", group, strategy.name, asdict(strategy), tuple(launches), flops))
+        kernels.append(
+            Kernel(
+                f"k{number}_{name}",
+                group,
+                strategy.name,
+                asdict(strategy),
+                tuple(launches),
+                flops,
+                _why(strategy, computation, device),
+            )
+        )
     return assemble(kernels, kept)
+
+
+def _why(strategy: Strategy, computation: Computation, device: DeviceInfo) -> str:
+    if not isinstance(computation, Contraction):
+        return "there is no product" if strategy == default_choice(computation, device) else "a tuning record"
+    if computation.strategy or PortableTile.is_required(computation):
+        return "the workload's settings or its image ask for it"
+    legal = candidates(computation, device)
+    reasons = ["the device's model expects it to be fastest" if strategy == legal[0] else "a tuning record"]
+    if others := list(dict.fromkeys(each.name for each in legal if each.name != strategy.name)):
+        reasons.append(f"also legal: {', '.join(others)}")
+    missing = [each.name for each in (Hopper, Mma) if not each.runs_on(device)]
+    if device.inline_ptx and missing and (computation.halves or computation.quantized):
+        reasons.append(f"not on this card, or failed its trial: {', '.join(missing)}")
+    return "; ".join(reasons)

@@ -149,6 +149,8 @@ class Memory:
             if own := self._halves("store", offset):
                 return f"{own}({value}, {address});"
             return f"vstore{'a' * self._is_aligned(offset)}_half{lanes}({value}, 0, {address});"
+        if self.device.inline_ptx and dtype.itemsize == 1 and lanes >= 4 and self._is_aligned(offset):
+            return f"{self.helper('store_bytes_ptx')}({value}, {address});"
         value = value if dtype.itemsize == 4 else f"convert_{syntax.STORAGE[dtype]}{lanes}({value})"
         pointee = self._pointee(dtype, offset)
         return f"*(__global {pointee} *)({address}) = {value};" if pointee else f"vstore{lanes}({value}, 0, {address});"

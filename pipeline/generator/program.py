@@ -36,6 +36,8 @@ class Kernel:
     settings: Mapping[str, object]
     launches: tuple[Launch, ...]
     flops: int
+    why: str = ""
+    """Why it has this strategy."""
 
 
 @dataclass(frozen=True)

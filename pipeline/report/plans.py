@@ -22,6 +22,7 @@ def print_plan(identifier: str, program: Program) -> None:
         say("    reads      ", _tensors(group.inputs))
         say("    stores     ", _tensors(group.stored))
         say("    strategy   ", f"{kernel.strategy} ({settings})")
+        say("    because    ", kernel.why)
         if len(kernel.launches) > 1:
             say("    launches   ", ", ".join(each.entry + " (once)" * each.once for each in kernel.launches))
         for cut in group.cuts:

@@ -55,6 +55,7 @@ class Device:
         with driver_errors():
             self.context = cl.Context([handle])
             self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+            self.fast_queue = cl.CommandQueue(self.context)
             self.build = lru_cache(_BUILDS_KEPT)(self._build)
             self.info = self._describe(*self._trial())
             self.info = replace(self.info, matrix_units=working_matrix_units(self))
@@ -72,6 +73,19 @@ class Device:
                 program = cl.Program(self.context, [self.handle], [retargeted.encode()])
                 program.build()
             return program
+
+    def span_ms(self, enqueue: Callable[[cl.CommandQueue], object]) -> float:
+        """Times work on the queue without profiling, where NVIDIA's launches cost half as much.
+
+        The clock starts before the first launch is issued, and stops after the last has ended.
+        """
+        start = cl.enqueue_marker(self.queue)
+        self.queue.finish()
+        enqueue(self.fast_queue)
+        self.fast_queue.finish()
+        end = cl.enqueue_marker(self.queue)
+        self.queue.finish()
+        return (end.profile.end - start.profile.end) * 1e-6
 
     def allocate(self, size: int) -> cl.Buffer:
         if not (is_cpu(self.handle) and size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE")):

@@ -102,8 +102,8 @@ class Executable:
         with driver_errors():
             cl.enqueue_fill_buffer(self.device.queue, self.buffer(tensor), pattern, 0, tensor.nbytes)
 
-    def enqueue(self, launches: Iterable[Launch]) -> list[cl.Event]:
-        queue, kernels = self.device.queue, self._kernels
+    def enqueue(self, launches: Iterable[Launch], queue: cl.CommandQueue | None = None) -> list[cl.Event]:
+        queue, kernels = queue or self.device.queue, self._kernels
         return [
             cl.enqueue_nd_range_kernel(queue, kernels[launch], launch.global_size, launch.local_size)
             for launch in launches
@@ -116,12 +116,18 @@ class Executable:
         with driver_errors():
             self.device.queue.finish()
             start = time.perf_counter()
-            events = self.enqueue(launches)
-            self.device.queue.finish()
+            queue = self.device.queue if is_first else self.device.fast_queue
+            events = self.enqueue(launches, queue)
+            queue.finish()
             if is_first:
                 # PoCL generates machine code at the first launch.
                 running = sum(event.profile.end - event.profile.start for event in events) * 1e-9
                 self.compile_seconds += max(time.perf_counter() - start - running, 0)
+
+    def time_queued(self, launches: Sequence[Launch], runs: int) -> float:
+        """Milliseconds per run, when runs follow each other without a wait."""
+        with driver_errors():
+            return self.device.span_ms(lambda queue: self.enqueue([*launches] * runs, queue)) / runs
 
     def time(self, repeat: int) -> Timing:
         """Runs the per-run launches `repeat` times."""

@@ -4,10 +4,10 @@ import multiprocessing
 import os
 import traceback
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from types import TracebackType
-from typing import Self
+from typing import Self, TypeVar, TypeVarTuple
 
 from pebble import ProcessExpired, ProcessPool
 
@@ -15,6 +15,9 @@ from ..core.device import DeviceInfo
 from ..core.errors import DeviceError, NoDeviceError
 from ..core.results import CaseResult, Status
 from .trials import Trial
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
 
 
 def _describe(wanted: str | None) -> DeviceInfo:
@@ -50,7 +53,9 @@ class Isolated:
         self._pool = self._start()
 
     def _start(self) -> ProcessPool:
-        return ProcessPool(self._jobs, initializer=_unpin, context=multiprocessing.get_context("spawn"))
+        return ProcessPool(
+            self._jobs, initializer=_unpin if self._jobs > 1 else None, context=multiprocessing.get_context("spawn")
+        )
 
     def _stop(self) -> None:
         self._pool.stop()
@@ -63,11 +68,21 @@ class Isolated:
         self._stop()
 
     def device_info(self) -> DeviceInfo:
+        return self.call(_describe, self._device)
+
+    def call(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        """Raises what the function does, or DeviceError if its process crashes or hangs."""
         try:
-            info: DeviceInfo = self._pool.schedule(_describe, [self._device]).result()
+            result: Result = self._pool.schedule(function, arguments, timeout=self._timeout).result()
         except ProcessExpired as error:
-            raise DeviceError(f"the driver crashed on opening the device, with status {error.exitcode}") from None
-        return info
+            raise DeviceError(f"the process crashed, with status {error.exitcode}") from None
+        except TimeoutError:
+            raise DeviceError(f"timed out after {self._timeout:g} s") from None
+        except DeviceError:
+            self._stop()
+            self._pool = self._start()
+            raise
+        return result
 
     def run(self, trial: Trial) -> CaseResult:
         return next(self.results([trial]))[1]

@@ -26,7 +26,8 @@ POSES: dict[str, dict[str, Any]] = {
 def posing(device: Device, pose: str) -> Device:
     """The same device, described as another within its own limits."""
     real = device.info
-    described = replace(real, **{"inline_ptx": False, "is_mobile": False, "integer_dot": "portable"} | POSES[pose])
+    plain = replace(real, inline_ptx=False, is_mobile=False, integer_dot="portable", matrix_units=())
+    described = replace(plain, **POSES[pose])
     other = copy.copy(device)
     other.info = replace(
         described,

@@ -18,6 +18,10 @@ STRATEGIES: tuple[type[Strategy], ...] = (Elementwise, PortableTile, RowDots, Ro
 """Where several serve a group, the earlier is expected to be faster."""
 
 
+_ROWS_FOR_PLAIN_CORES = 2
+"""With more, even a mostly empty tensor-core tile keeps up with memory better than the few-row kernels."""
+
+
 def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
     """Every legal strategy and setting, the most promising first."""
     if PortableTile.is_required(computation):
@@ -31,4 +35,6 @@ def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
         along = "K" if asked == RowDots.name else "its other axis"
         message = f"{asked} takes up to 8 rows or columns, and a large operand that runs along {along}"
         raise Refusal(Code.SETTING, message, "settings", "strategy")
+    if isinstance(computation, Contraction) and min(computation.m.size, computation.n.size) > _ROWS_FOR_PLAIN_CORES:
+        found.sort(key=lambda strategy: not strategy.rounds_operands)
     return found

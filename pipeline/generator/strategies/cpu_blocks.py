@@ -53,15 +53,20 @@ class CpuBlocks(Strategy):
             step = max(rows * vectors + (rows + vectors) / 8, rows + vectors, 8)
             return step / rows * ceil_div(computation.n.size, vectors * device.vector_lanes)
 
-        return [cls._blocked(computation, device, *tile) for tile in sorted(tiles, key=cycles)]
+        best, *others = sorted(tiles, key=cycles)
+        # Smaller blocks suit a smaller L2 cache, which OpenCL does not report.
+        found = [cls._blocked(computation, device, *best, *cache) for cache in ((1, 1), (1, 2), (2, 2), (1, 4), (2, 4))]
+        return list(dict.fromkeys(found + [cls._blocked(computation, device, *tile, 1, 1) for tile in others]))
 
     @classmethod
-    def _blocked(cls, problem: Contraction, device: DeviceInfo, rows: int, vectors: int) -> Self:
+    def _blocked(
+        cls, problem: Contraction, device: DeviceInfo, rows: int, vectors: int, smaller: int, shallower: int
+    ) -> Self:
         m, n, lanes = problem.m.size, problem.n.size, device.vector_lanes
         terms = integers.dot_for(problem, device).terms
         k = ceil_div(problem.k.size, terms)
         rows, width = min(rows, m), vectors * lanes
-        deepest = _RHS_BLOCK_FLOATS // max(2 * width, 64)
+        deepest = _RHS_BLOCK_FLOATS // max(2 * width, 64) // shallower
         block_k = k if k <= deepest else _even(k, deepest, lanes)
         # What fetching a block costs, in rows and in columns of arithmetic.
         rhs_cost = 3 if _packs_once(problem) else 16
@@ -74,7 +79,7 @@ class CpuBlocks(Strategy):
             return each * (ceil_div(items, device.compute_units) + 0.3)
 
         blocks = []
-        for block_n in _sizes(n, _RHS_BLOCK_FLOATS // block_k, width, device):
+        for block_n in _sizes(n, _RHS_BLOCK_FLOATS // smaller // block_k, width, device):
             tallest = m if block_k == k else _PARTIAL_FLOATS // block_n
             blocks += [(block_m, block_n) for block_m in _sizes(m, tallest, rows, device)]
         return cls(rows, vectors, lanes, *min(blocks, key=duration), block_k)

@@ -16,7 +16,7 @@ from ..source import LaunchBuilder
 from .base import Strategy, ceil_div, power_of_two_above, power_of_two_below
 
 _GPU_ACCESS_BYTES = 16
-_CPU_ITEM_ELEMENTS = 16384
+_CPU_ITEM_ELEMENTS = (16384, 2048, 131072)
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,13 @@ class Elementwise(Strategy):
         size = math.prod(var.size for var in computation.coordinates)
         if device.is_cpu:
             lanes = min(device.vector_lanes, power_of_two_above(size))
-            return [cls(lanes, _CPU_ITEM_ELEMENTS // lanes, 1)]
+            widths = dict.fromkeys((lanes, min(2 * lanes, 16, power_of_two_above(size))))
+            return [cls(width, each // width, 1) for each in _CPU_ITEM_ELEMENTS for width in widths]
         tensors = [node.tensor for node in expr.loads(store.value for store in computation.stores)]
         streamed = [store.tensor for store in computation.stores] + [t for t in tensors if t.size >= size]
         lanes = min(_GPU_ACCESS_BYTES // max(t.dtype.itemsize for t in streamed), power_of_two_above(size))
-        return [cls(lanes, 1, power_of_two_below(min(device.max_work_group, 256)))]
+        sizes = dict.fromkeys(power_of_two_below(min(device.max_work_group, most)) for most in (256, 128, 64))
+        return [cls(lanes, 1, group_size) for group_size in sizes]
 
     def launches(self, computation: Map, device: DeviceInfo, entry: str) -> list[Launch]:
         sizes = [var.size for var in computation.coordinates]

@@ -62,15 +62,16 @@ class RowDots(Strategy):
         widest = device.vector_lanes if device.is_cpu else _GPU_ACCESS_BYTES // operands.item_bytes(problem.rhs)
         lanes = min(widest, power_of_two_above(k))
         if device.is_cpu:
-            columns = min(power_of_two_below(min(device.vector_registers * 3 // 4 // rows, 8)), n)
-            repeats = min(ceil_div(2**16, columns * k), ceil_div(n, columns))
-            return [cls(lanes, columns, 1, 1, repeats, 1)]
+            most = power_of_two_below(min(device.vector_registers * 3 // 4 // rows, 8))
+            choices = dict.fromkeys(min(max(columns, 1), n) for columns in (most, most // 2))
+            return [cls(lanes, c, 1, 1, min(ceil_div(2**16, c * k), ceil_div(n, c)), 1) for c in choices]
         group_size = _gpu_group_size(device)
-        columns = min(power_of_two_above(rows), n)
-        teams = problem.batch.size * ceil_div(n, columns)
-        wanted = ceil_div(_GPU_ITEMS_PER_UNIT * device.compute_units, teams)
-        team = min(max(power_of_two_above(wanted), 32), power_of_two_below(ceil_div(k, 2 * lanes)), group_size)
-        return [cls(lanes, columns, team, group_size, 1, _parts(wanted // team, ceil_div(k, team * lanes)))]
+        found = []
+        for columns in dict.fromkeys(min(most, n) for most in (power_of_two_above(rows), 4, 2)):
+            wanted = ceil_div(_GPU_ITEMS_PER_UNIT * device.compute_units, problem.batch.size * ceil_div(n, columns))
+            team = min(max(power_of_two_above(wanted), 32), power_of_two_below(ceil_div(k, 2 * lanes)), group_size)
+            found.append(cls(lanes, columns, team, group_size, 1, _parts(wanted // team, ceil_div(k, team * lanes))))
+        return found
 
     def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
         problem = _oriented(computation)
@@ -123,17 +124,19 @@ class RowSums(Strategy):
         if device.is_cpu:
             # Long runs suit the prefetcher, so the sums live in the L1 cache and the cores share K.
             blocks = ceil_div(vectors, 4096 // (rows * lanes))
-            unroll = min(8, power_of_two_below(k))
-            wanted = ceil_div(2 * device.compute_units, blocks * problem.batch.size)
-            parts = _parts(min(wanted, k * problem.n.size // 2**17), ceil_div(k, unroll))
-            return [cls(lanes, ceil_div(vectors, blocks), unroll, 1, 1, parts)]
+            wanted = min(ceil_div(2 * device.compute_units, blocks * problem.batch.size), k * problem.n.size // 2**17)
+            unrolls = dict.fromkeys(min(most, power_of_two_below(k)) for most in (8, 4))
+            return [cls(lanes, ceil_div(vectors, blocks), u, 1, 1, _parts(wanted, ceil_div(k, u))) for u in unrolls]
         group_size = _gpu_group_size(device)
-        width = min(power_of_two_above(vectors), 8 if rows <= 4 else 32, group_size)
-        team = min(group_size // width, power_of_two_above(k))
-        unroll = min(8 if rows <= 4 else 4, power_of_two_below(k // team))
-        items = problem.batch.size * round_up(vectors, width) * team
-        parts = _parts(_GPU_ITEMS_PER_UNIT * device.compute_units // items, ceil_div(k, team * unroll))
-        return [cls(lanes, 1, unroll, width, team, parts)]
+        found = []
+        for most in (8, 32, 4) if rows <= 4 else (32, 16, 8):
+            width = min(power_of_two_above(vectors), most, group_size)
+            team = min(group_size // width, power_of_two_above(k))
+            unroll = min(8 if rows <= 4 else 4, power_of_two_below(k // team))
+            items = problem.batch.size * round_up(vectors, width) * team
+            parts = _parts(_GPU_ITEMS_PER_UNIT * device.compute_units // items, ceil_div(k, team * unroll))
+            found.append(cls(lanes, 1, unroll, width, team, parts))
+        return list(dict.fromkeys(found))
 
     def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
         problem = _oriented(computation)

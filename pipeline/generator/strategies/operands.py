@@ -43,25 +43,25 @@ def with_zero_points_subtracted(problem: Contraction) -> Contraction:
     return replace(problem, lhs=lhs, rhs=rhs, quantized=None)
 
 
-def _largest_load(operand: Expr) -> Load:
+def largest_load(operand: Expr) -> Load:
     return max(expr.loads([operand]), key=lambda node: node.tensor.size)
 
 
 def is_packed(operand: Expr) -> bool:
-    return _largest_load(operand).tensor.packing is not None
+    return largest_load(operand).tensor.packing is not None
 
 
 def stored_elements(operand: Expr) -> int:
-    return _largest_load(operand).tensor.size
+    return largest_load(operand).tensor.size
 
 
 def item_bytes(operand: Expr) -> int:
-    return _largest_load(operand).dtype.itemsize
+    return largest_load(operand).dtype.itemsize
 
 
 def runs_along(operand: Expr, var: Var) -> bool:
     """Whether consecutive values of `var` lie together, in the largest tensor that the operand reads."""
-    offset = _largest_load(operand).offset
+    offset = largest_load(operand).offset
     return (offset.substitute({var: Index(constant=1)}) - offset.substitute({var: Index()})) == Index(constant=1)
 
 

@@ -1,0 +1,93 @@
+"""Tuning records: the fastest settings found for a problem, on one device and driver."""
+
+import json
+import os
+from dataclasses import asdict
+from functools import lru_cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from ..core.computation import Computation
+from ..core.device import DeviceInfo
+from ..core.errors import UsageError
+from ..core.files import replacing
+from ..generator.problems import problem_name
+from ..generator.strategies import Strategy, candidates
+from .environment import cache_folder
+
+VERSION = 1
+_VARIABLE = "ACLRUN_TUNING"
+
+_Key = tuple[str, str, str]
+_Records = dict[_Key, dict[str, Any]]
+
+
+def records_file() -> Path:
+    return Path(os.environ.get(_VARIABLE) or cache_folder() / "tuning.json")
+
+
+def _key(record: dict[str, Any]) -> _Key:
+    return record["device"], record["driver"], record["problem"]
+
+
+@lru_cache(maxsize=4)
+def _parsed(content: bytes) -> _Records:
+    from jsonschema import Draft7Validator
+
+    data = json.loads(content)
+    if isinstance(data, dict) and isinstance(version := data.get("version"), int) and version > VERSION:
+        raise ValueError(f"they have version {version}, and this aclrun reads up to {VERSION}")
+    schema = json.loads(resources.files("aclrun.schemas").joinpath("tuning.schema.json").read_bytes())
+    for error in Draft7Validator(schema).iter_errors(data):
+        raise ValueError(f"at {error.json_path}, {error.message[:200]}")
+    return {_key(record): record for record in data["records"]}
+
+
+def read_records(path: Path) -> _Records:
+    """A file that does not exist yet has none."""
+    try:
+        return dict(_parsed(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError, RecursionError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"cannot read the tuning records in {path}: {cause}") from None
+
+
+def usable_records() -> _Records:
+    """A fault in a file that the user named is an error. A damaged cache only loses its tuning."""
+    path = records_file()
+    if os.environ.get(_VARIABLE):
+        if not os.path.lexists(path):
+            raise UsageError(f"{_VARIABLE} names {path}, which does not exist; `aclrun tune` makes it")
+        return read_records(path)
+    try:
+        return read_records(path)
+    except UsageError:
+        return {}
+
+
+def recorded(records: _Records, computation: Computation, device: DeviceInfo) -> Strategy:
+    """The record's settings if they are legal for this very computation, and else the model's choice."""
+    legal = candidates(computation, device)
+    record = records.get((device.name, device.driver, problem_name(computation)), {}) if records else {}
+    wanted = (record.get("strategy"), record.get("settings"))
+    return next((each for each in legal if record and (each.name, asdict(each)) == wanted), legal[0])
+
+
+def tuned_choice(computation: Computation, device: DeviceInfo) -> Strategy:
+    return recorded(usable_records(), computation, device)
+
+
+def save_record(path: Path, device: DeviceInfo, problem: str, strategy: Strategy, time_ms: float) -> None:
+    """Keeps all other records, in a stable order that suits version control."""
+    from filelock import FileLock
+
+    record = {"device": device.name, "driver": device.driver, "problem": problem, "strategy": strategy.name}
+    record_with_settings = record | {"settings": asdict(strategy), "time_ms": float(f"{time_ms:.4g}")}
+    with FileLock(cache_folder() / "tuning.lock"):
+        records = read_records(path) | {_key(record): record_with_settings}
+        with replacing(path) as file:
+            data = {"version": VERSION, "records": [records[key] for key in sorted(records)]}
+            file.write(json.dumps(data, indent=1).encode() + b"\n")
