@@ -33,14 +33,27 @@ def _run_target(target: Target, options: argparse.Namespace) -> bool:
     print(f"{info.name}, {info.compute_units} units, {info.platform} {info.driver}. Ratios are peer time / ours.\n")
     problems = [problem for problem in target.problems if options.only in problem.label]
     tuned = tuned_records(problems, wanted, options.tune) if options.tune and problems else None
-    _header("problem", "strategy", "time", target.problems[0].unit, *(p.name for p in peers), *["tuning's gain"] * bool(tuned))
+    _header(
+        "problem",
+        "strategy",
+        "time",
+        target.problems[0].unit,
+        *(p.name for p in peers),
+        *["tuning's gain"] * bool(tuned),
+    )
     found: list[Times] = []
     for problem in problems:
         times = contest(problem, peers, wanted, options.rounds, tuned)
         found.append(times)
         others = [times.peers[peer] / times.ours for peer in peers] + [times.ours / times.tuned] * bool(tuned)
         rate = f"{problem.work / times.ours / 1e9:,.0f}"
-        _row(problem.label, times.strategy, duration(times.ours * 1e3), rate, *(f"{r:.2f}".replace("nan", "-") for r in others))
+        _row(
+            problem.label,
+            times.strategy,
+            duration(times.ours * 1e3),
+            rate,
+            *(f"{r:.2f}".replace("nan", "-") for r in others),
+        )
     print()
     goals = [(peer, "", found, goal) for peer in peers if (goal := target.goals[peer])]
     if target.leading_goal and goals and not options.only:
@@ -50,7 +63,9 @@ def _run_target(target: Target, options: argparse.Namespace) -> bool:
         mean, met = score([times.peers[peer] / times.ours for times in rows], goal)
         after = f" ({score([times.peers[peer] / times.tuned for times in rows], goal)[0]:.2f} tuned)" * bool(tuned)
         all_met &= met
-        print(f"- Against {peer.name}{which}: {mean:.2f}{after}, for a target of {goal:g}: {'met' if met else 'MISSED'}.")
+        print(
+            f"- Against {peer.name}{which}: {mean:.2f}{after}, for a target of {goal:g}: {'met' if met else 'MISSED'}."
+        )
     for peer in target.goals:
         if peer not in peers:
             print(f"- {peer.name} was not run.")

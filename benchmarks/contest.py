@@ -57,7 +57,9 @@ def tuned_records(problems: Sequence[Problem], wanted: str, seconds_each: float)
 
 def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int, tuned: Chooser | None) -> Times:
     device, case = select(wanted), problem.case()
-    case = replace(case, inputs={name: each and replace(each, make=cache(each.make)) for name, each in case.inputs.items()})
+    case = replace(
+        case, inputs={name: each and replace(each, make=cache(each.make)) for name, each in case.inputs.items()}
+    )
     load = partial(Loaded, case, make_plan(build_graph(case)), device, 0)
     first = load(default_choice)
     outcome = measure(case, first, {}, 3)

@@ -10,9 +10,12 @@ from tests.support.products import (
     check_random_product,
     check_special_values,
     check_split_sum,
+    forcing,
     product,
+    serving,
 )
 from tests.support.running import verified
+from tests.support.tensor_cores import PRODUCTS, with_strategy
 
 pytestmark = pytest.mark.gpu
 
@@ -59,3 +62,24 @@ def test_aligned_product_that_fills_the_device(gpu, m, dtype):
 @pytest.mark.parametrize("seed", range(20, 28))
 def test_elementwise_graph(gpu, seed):
     check_random_graph(gpu, seed, 12)
+
+
+@pytest.fixture(params=["hopper", "mma"])
+def tensor_cores(gpu, request):
+    if request.param not in gpu.info.matrix_units:
+        pytest.skip(f"this GPU has no {request.param}")
+    return request.param
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_tensor_cores(gpu, tensor_cores, name):
+    (kernel,) = verified(with_strategy(PRODUCTS[name], tensor_cores), gpu).result.kernels
+    assert kernel.strategy == tensor_cores
+
+
+@pytest.mark.parametrize("name", ["constant weights", "both transposed", "s8 by s8"])
+def test_every_tensor_core_tile(gpu, tensor_cores, name):
+    unsplit = [found for found in serving(tensor_cores, PRODUCTS[name], gpu.info) if found.parts == 1]
+    assert unsplit
+    for settings in unsplit:
+        verified(PRODUCTS[name], gpu, choose=forcing(settings))

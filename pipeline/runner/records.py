@@ -82,11 +82,11 @@ def tuned_choice(computation: Computation, device: DeviceInfo) -> Strategy:
 
 def save_record(path: Path, device: DeviceInfo, problem: str, strategy: Strategy, time_ms: float) -> None:
     """Keeps all other records, in a stable order that suits version control."""
-    from filelock import FileLock
+    import portalocker
 
     record = {"device": device.name, "driver": device.driver, "problem": problem, "strategy": strategy.name}
     record_with_settings = record | {"settings": asdict(strategy), "time_ms": float(f"{time_ms:.4g}")}
-    with FileLock(cache_folder() / "tuning.lock"):
+    with portalocker.Lock(cache_folder() / "tuning.lock", timeout=60):
         records = read_records(path) | {_key(record): record_with_settings}
         with replacing(path) as file:
             data = {"version": VERSION, "records": [records[key] for key in sorted(records)]}

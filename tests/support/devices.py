@@ -18,7 +18,7 @@ DESCRIBED = {
 }
 """Any OpenCL device can run what is generated for these."""
 
-NVIDIA = replace(_GPU, name="nvidia", inline_ptx=True)
+NVIDIA = replace(_GPU, name="nvidia", inline_ptx=True, integer_dot="dp4a", matrix_units=("hopper", "mma"))
 
 
 def posing_as(device, name):

@@ -1,0 +1,83 @@
+"""The tensor-core strategies without a GPU: when they are chosen, and that their PTX assembles."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import aclrun
+from aclrun.generator.generate import generate
+from aclrun.generator.strategies import STRATEGIES
+from aclrun.ops import tiles
+from aclrun.verifier.reference import evaluate_blocks
+from tests.support.assembler import assemble
+from tests.support.devices import NVIDIA
+from tests.support.products import product
+from tests.support.running import op, plan_of, tensor, workload
+from tests.support.tensor_cores import PRODUCTS, with_strategy
+
+
+def kernel_of(given, info=NVIDIA):
+    return generate(plan_of(given), info).kernels[-1]
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.parametrize(("strategy", "instruction"), [("hopper", "wgmma.mma_async"), ("mma", "mma.sync")])
+def test_the_ptx_assembles_without_spills(strategy, instruction, name, tmp_path):
+    (main,) = (
+        each for each in kernel_of(with_strategy(PRODUCTS[name], strategy)).launches if instruction in each.source
+    )
+    ptx, report = assemble(main, tmp_path)
+    assert instruction in ptx
+    assert re.search(r"\b0 bytes spill stores", report)
+
+
+@pytest.mark.parametrize(
+    ("units", "chosen", "reason"),
+    [
+        (("hopper", "mma"), "hopper", "also legal: mma"),
+        (("mma",), "mma", "trial: hopper"),
+        ((), "gpu_tiles", "hopper, mma"),
+    ],
+)
+@pytest.mark.parametrize("name", ["constant weights", "s8 by s8"])
+def test_a_device_falls_back_as_far_as_its_trial_says(name, units, chosen, reason):
+    kernel = kernel_of(PRODUCTS[name], replace(NVIDIA, matrix_units=units))
+    assert kernel.strategy == chosen
+    assert reason in kernel.why
+
+
+def test_f32_never_loses_precision_to_a_tensor_core():
+    assert kernel_of(product(256, 256, 256)).strategy == "gpu_tiles"
+
+
+def test_aligned_operands_need_no_launch_but_the_product():
+    assert [len(kernel_of(PRODUCTS[name]).launches) for name in ("as it lies", "both transposed")] == [1, 1]
+    assert [launch.once for launch in kernel_of(PRODUCTS["constant weights"]).launches] == [True, False]
+
+
+def test_the_setting_names_every_product_strategy():
+    assert set(tiles.STRATEGIES) == {strategy.name for strategy in STRATEGIES} - {"elementwise"}
+
+
+def test_a_device_without_the_strategy_skips_the_case():
+    (case,) = aclrun.run(with_strategy(PRODUCTS["as it lies"], "HOPPER"), device="cpu").cases
+    assert case.status == "skipped"
+    assert "hopper" in case.message
+
+
+@pytest.mark.parametrize("strategy", ["hopper", "row_dots", "hoper"])
+def test_a_strategy_that_does_not_serve_the_product_is_refused(strategy):
+    (case,) = aclrun.run(with_strategy(product(64, 64, 64), strategy)).cases
+    assert (case.status, case.code) == ("invalid", "setting")
+
+
+@pytest.mark.parametrize(("units", "expected"), [(("hopper",), 2048), ((), 2049)])
+def test_the_reference_rounds_a_computed_operand_only_where_the_kernel_does(units, expected):
+    tensors = {"a": tensor(16, 1, dtype="f16"), "b": tensor(1, 16, dtype="f16")}
+    given = workload(tensors, op("add", "a", 0.75), op("add", "_", 0.1), op("matmul", "_", "b"))
+    group = kernel_of(given, replace(NVIDIA, matrix_units=units)).group
+    inputs = {each: np.full(each.shape, 2048 if each.name == "a" else 1, np.float16) for each in group.inputs}
+    (value,) = evaluate_blocks(group, inputs, lambda _, results: results[group.stored[0]].value)
+    assert np.all(np.rint(value) == expected)

@@ -1,0 +1,149 @@
+"""Tuning records, and the search that makes them. No test here depends on a real time."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+from dataclasses import asdict
+
+import pytest
+
+import aclrun
+from aclrun.core.errors import DeviceError, UsageError
+from aclrun.generator.problems import problem_name
+from aclrun.generator.strategies import candidates
+from aclrun.planner.lowering import lower
+from aclrun.runner import records
+from aclrun.search import duels
+from aclrun.search.duels import Duel
+from aclrun.search.isolation import Isolated
+from aclrun.search.tuning import Tuner, searches
+from aclrun.suite.collection import every_entry
+from aclrun.workload.cases import Overrides
+from tests.support.devices import NVIDIA
+from tests.support.products import product
+from tests.support.running import op, plan_of, tensor, workload
+
+GIVEN = product(512, 384, 256, dtype="f16", const="b", adj_rhs=True, after="gelu")
+COMPUTATION = lower(plan_of(GIVEN).groups[0])
+LEGAL = candidates(COMPUTATION, NVIDIA)
+SMALL = workload({"x": tensor(4099)}, op("exp", "x"))
+
+VERSION_1 = """{"version": 1, "records": [{"device": "nvidia", "driver": "1",
+ "problem": "product 1x512x256x384: f16 along K by f16 const along K -> f16, heavy", "strategy": "mma",
+ "settings": {"block_m": 64, "block_n": 64, "warp_m": 32, "warp_n": 32, "stages": 5, "parts": 2}, "time_ms": 0.01}]}"""
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACLRUN_TUNING", str(tmp_path / "records.json"))
+    return tmp_path / "records.json"
+
+
+def test_a_version_1_record_is_used(file):
+    file.write_text(VERSION_1, encoding="utf-16")
+    chosen = records.tuned_choice(COMPUTATION, NVIDIA)
+    assert (chosen.name, asdict(chosen)) == ("mma", json.loads(VERSION_1)["records"][0]["settings"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [('"block_m": 64', '"block_m": 63'), ('"mma"', '"gone"'), ('"driver": "1"', '"driver": "2"'), ("512x", "513x")],
+)
+def test_an_illegal_or_foreign_record_is_passed_over(file, change):
+    file.write_text(VERSION_1.replace(*change))
+    assert records.tuned_choice(COMPUTATION, NVIDIA) == LEGAL[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("{", "line 1"), ('{"version": 2}', "version 2"), ('{"version": 1, "records": [3]}', "records")]
+)
+def test_a_named_file_that_is_damaged_is_an_error_and_is_kept(file, text, cause):
+    file.write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        records.tuned_choice(COMPUTATION, NVIDIA)
+    with pytest.raises(UsageError, match=cause):
+        records.save_record(file, NVIDIA, "any", LEGAL[0], 1)
+    assert file.read_text() == text
+
+
+def test_a_damaged_cache_only_loses_its_tuning(tmp_path, monkeypatch):
+    monkeypatch.delenv("ACLRUN_TUNING", raising=False)
+    monkeypatch.setattr(records, "cache_folder", lambda: tmp_path)
+    (tmp_path / "tuning.json").write_text("{")
+    assert records.tuned_choice(COMPUTATION, NVIDIA) == LEGAL[0]
+
+
+def test_saving_keeps_the_other_records(file):
+    file.write_text(VERSION_1)
+    records.save_record(file, NVIDIA, "another problem", LEGAL[0], 1)
+    assert json.loads(VERSION_1)["records"][0] in json.loads(file.read_text())["records"]
+    assert len(records.read_records(file)) == 2
+
+
+class Scripted:
+    """Workers whose candidates take the given times, or raise."""
+
+    def __init__(self, times):
+        self.times = times
+
+    def call(self, function, entry, wanted, problem, holder, challenger):
+        old, new = (self.times.get(each, 1.0) for each in (holder, challenger))
+        if isinstance(new, BaseException):
+            raise new
+        return Duel(old, new, new / old)
+
+
+def search_with(times, file, budget=1000):
+    (search,) = pending = searches(every_entry(GIVEN, Overrides()), NVIDIA, file)
+    for _ in Tuner(Scripted(times), None, NVIDIA, file).run(pending, budget, itertools.count().__next__):
+        pass
+    return search
+
+
+def test_the_fastest_candidate_that_works_is_recorded(file):
+    search = search_with({LEGAL[1]: DeviceError("wrong"), LEGAL[2]: 0.8, LEGAL[3]: 0.5, LEGAL[4]: 0.495}, file)
+    assert (search.best, search.speedup, search.tried) == (LEGAL[3], pytest.approx(2), len(LEGAL))
+    assert len(search.rejected) == 1
+    assert records.tuned_choice(COMPUTATION, NVIDIA) == LEGAL[3]
+
+
+def test_the_budget_ends_the_search(file):
+    assert 0 < search_with({}, file, budget=6).tried < 6
+
+
+def test_an_interrupted_search_keeps_what_it_has(file):
+    with pytest.raises(KeyboardInterrupt):
+        search_with({LEGAL[1]: 0.5, LEGAL[2]: KeyboardInterrupt()}, file)
+    assert records.tuned_choice(COMPUTATION, NVIDIA) == LEGAL[1]
+
+
+def test_a_wrong_candidate_is_never_timed(device, monkeypatch):
+    (entry,) = every_entry(SMALL, Overrides())
+    computation = lower(plan_of(SMALL).groups[0])
+    holder, challenger = candidates(computation, device.info)[:2]
+    monkeypatch.setattr(duels, "_arenas", {})
+    assert duels.duel(entry, None, problem_name(computation), holder, holder).ratio > 0
+    build = device.build
+    monkeypatch.setattr(device, "build", lambda source, *more: build(source.replace("at < end", "at < end - 1"), *more))
+    with pytest.raises(DeviceError, match="wrong"):
+        duels.duel(entry, None, problem_name(computation), holder, challenger)
+
+
+def test_a_worker_that_crashes_is_replaced():
+    with Isolated(None, 60) as workers:
+        with pytest.raises(DeviceError, match="crashed"):
+            workers.call(os._exit, 9)
+        assert workers.call(abs, -3) == 3
+
+
+def test_the_command_makes_records_that_a_run_uses(file, tmp_path, device):
+    (tmp_path / "w.yaml").write_text(json.dumps(SMALL))
+    command = [sys.executable, "-m", "aclrun", "tune", str(tmp_path / "w.yaml"), "--budget", "2"]
+    finished = subprocess.run(command, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    assert "1 of 1 problems tuned" in finished.stdout
+    (record,) = json.loads(file.read_text())["records"]
+    assert (record["device"], record["problem"]) == (device.info.name, "map 4099: f32 -> f32, heavy")
+    assert aclrun.run(SMALL).passed
