@@ -93,8 +93,11 @@ KERNEL {
   }
   barrier(CLK_LOCAL_MEM_FENCE);
   uint stage = 0, parity = 0;
+  /* Through a shuffle, the assembler knows that a warp's threads all take one branch. */
+  uint warp;
+  PTX("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(warp) : "r"(thread / 32));
 
-  if (thread >= CONSUMERS) {
+  if (warp == CONSUMERS / 32) {
     __global uchar *maps = {{ maps }} + get_group_id(0) * 256;
     const uint drafts = STAGE(STAGES);
     PTX("st.shared.v2.u32 [%0], {0, 0}; bar.warp.sync -1;" ::"r"(drafts + lane * 8) : "memory");
@@ -132,7 +135,7 @@ KERNEL {
     uint previous = 0;
     #pragma unroll 1
     for (int step = 0; step < steps; step++) {
-      const uint lhs = STAGE(stage) + thread / 128 * 8192, rhs = STAGE(stage) + BLOCK_M * 128;
+      const uint lhs = STAGE(stage) + warp / 4 * 8192, rhs = STAGE(stage) + BLOCK_M * 128;
       await(FULL(stage), parity);
       PTX("//@wgmma.fence.sync.aligned;" ::: "memory");
 {% set flipped = [sides[0].matrix.is_transposed | int, sides[1].matrix.is_transposed | int] %}
@@ -152,6 +155,6 @@ KERNEL {
     }
     PTX("//@wgmma.wait_group.sync.aligned 0;" : SUMS :: "memory");
     release(EMPTY(previous));
-{{ finish_fragments("sums", tile.block_n, result_lanes, scalar, "first_m + thread / 32 * 16", "first_n") -}}
+{{ finish_fragments("sums", tile.block_n, result_lanes, scalar, "first_m + warp * 16", "first_n") -}}
   }
 }

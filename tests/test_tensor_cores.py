@@ -31,6 +31,7 @@ def test_the_ptx_assembles_without_spills(strategy, instruction, name, tmp_path)
     ptx, report = assemble(main, tmp_path)
     assert instruction in ptx
     assert re.search(r"\b0 bytes spill stores", report)
+    assert "Performance Loss" not in report
 
 
 @pytest.mark.parametrize(

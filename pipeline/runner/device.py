@@ -18,6 +18,7 @@ from ..core.errors import DeviceError
 from ..core.tensor import Image
 from ..generator import dots
 from ..generator.dots import Dot
+from ..generator.program import Launch
 from .environment import cache_folder
 from .matrix_trial import working_matrix_units
 
@@ -60,19 +61,25 @@ class Device:
             self.info = self._describe(*self._trial())
             self.info = replace(self.info, matrix_units=working_matrix_units(self))
 
-    def _build(self, source: str, ptx_target: str | None = None) -> cl.Program:
+    def _build(self, source: str) -> cl.Program:
         with driver_errors(), warnings.catch_warnings():
             # NVIDIA's log is never empty.
             warnings.simplefilter("ignore", cl.CompilerWarning)
             program = cl.Program(self.context, source)
             program.build(["-w"], cache_dir=str(cache_folder() / "builds"))
-            if ptx_target:
+            return program
+
+    def kernel(self, launch: Launch) -> cl.Kernel:
+        program = self.build(launch.source)
+        with driver_errors(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            if launch.ptx_target:
                 # NVIDIA's binary is PTX text. Its OpenCL compiler has no option for an architecture's own target.
                 ptx = program.binaries[0].decode().rstrip("\0").replace("//@", "")
-                retargeted = re.sub(r"\.target sm_\d+\w*", f".target {ptx_target}", ptx)
+                retargeted = re.sub(r"\.target sm_\d+\w*", f".target {launch.ptx_target}", ptx)
                 program = cl.Program(self.context, [self.handle], [retargeted.encode()])
                 program.build()
-            return program
+            return cl.Kernel(program, launch.entry)
 
     def span_ms(self, enqueue: Callable[[cl.CommandQueue], object]) -> float:
         """Times work on the queue without profiling, where NVIDIA's launches cost half as much.

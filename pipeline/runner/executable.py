@@ -63,8 +63,7 @@ class Executable:
 
     def _build(self, launch: Launch) -> cl.Kernel:
         start = time.perf_counter()
-        with driver_errors():
-            kernel = cl.Kernel(self.device.build(launch.source, launch.ptx_target), launch.entry)
+        kernel = self.device.kernel(launch)
         self.compile_seconds += time.perf_counter() - start
         return kernel
 

@@ -46,7 +46,7 @@ def _multiplies(device: Device, strategy: Strategy) -> bool:
     random = np.random.default_rng(0)
     arrays = {t: random.integers(0, 128, t.shape).astype(t.dtype.numpy) for t in launch.arguments}
     try:
-        kernel = cl.Kernel(device.build(launch.source, launch.ptx_target), launch.entry)
+        kernel = device.kernel(launch)
         buffers = {t: cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x) for t, x in arrays.items()}
         kernel.set_args(*buffers.values())
         cl.enqueue_nd_range_kernel(device.queue, kernel, launch.global_size, launch.local_size)

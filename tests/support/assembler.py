@@ -22,6 +22,7 @@ _SHIMS = r"""
 for _lanes in (2, 4, 8, 16):
     for _type in ("char", "uchar", "short", "int", "uint", "long", "ulong", "float"):
         _SHIMS += f"#define convert_{_type}{_lanes}(v) __builtin_convertvector(v, {_type}{_lanes})\n"
+    _SHIMS += f"#define vload{_lanes}(at, p) ((int{_lanes})((p)[at]))\n"
     _SHIMS += f"#define vstore{_lanes}(v, at, p) ((p)[at] = (v).x)\n"
     _SHIMS += f"#define vload_half{_lanes}(at, p) ((float{_lanes})(vload_half(at, p)))\n"
     _SHIMS += f"#define vstore_half{_lanes}(v, at, p) vstore_half((v).x, at, p)\n"
@@ -29,7 +30,7 @@ for _lanes in (2, 4, 8, 16):
 
 def _ptxas():
     try:
-        return next(str(file.locate()) for file in metadata.files("nvidia-cuda-nvcc-cu12") if file.name == "ptxas")
+        return next(str(file.locate()) for file in metadata.files("nvidia-cuda-nvcc") if file.name == "ptxas")
     except metadata.PackageNotFoundError:
         return shutil.which("ptxas")
 
