@@ -44,7 +44,7 @@ def assemble(launch, folder):
     built = subprocess.run([clang, *options], input=_SHIMS + launch.source, capture_output=True, text=True)
     assert not built.returncode, built.stderr
     target = launch.ptx_target or "sm_80"
-    ptx = re.sub(r"\.target .*", f".target {target}", re.sub(r"\.version .*", ".version 8.3", built.stdout))
+    ptx = re.sub(r"\.target .*", f".target {target}", re.sub(r"\.version .*", ".version 8.4", built.stdout))
     (folder / "kernel.ptx").write_text(ptx.replace("//@", ""))
     command = [ptxas, "-v", f"-arch={target}", "kernel.ptx", "-o", "kernel.cubin"]
     assembled = subprocess.run(command, cwd=folder, capture_output=True, text=True)
