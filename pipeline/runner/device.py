@@ -109,7 +109,12 @@ class Device:
     def image(self, image: Image, over: cl.Buffer | None) -> cl.Image:
         form = cl.ImageFormat(cl.channel_order.RGBA, _CHANNELS[image.dtype])
         height, width, _ = image.shape
-        return cl.create_image(self.context, cl.mem_flags.READ_WRITE, form, (width, height), buffer=over)
+        # pyopencl's create_image refuses a buffer under a 2D image.
+        described = cl.ImageDescriptor()
+        described.image_type, described.shape = cl.mem_object_type.IMAGE2D, (width, height, 1)
+        described.pitches, described.num_mip_levels, described.num_samples = (0, 0), 0, 0
+        described.buffer = over
+        return cl.Image(self.context, cl.mem_flags.READ_WRITE, form, desc=described)
 
     def _trial(self, candidates: Sequence[Dot] = dots.INSTRUCTIONS) -> tuple[int, int, str]:
         """A device can be listed and still fail every build. Returns its lanes, registers and integer dot."""
