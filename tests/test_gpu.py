@@ -5,6 +5,14 @@ import pytest
 from aclrun.core.dtypes import DType
 from tests.support.elements import check_accuracy, check_every_row, check_rounding_to_f16
 from tests.support.graphs import check_random_graph
+from tests.support.integers import (
+    check_dequantize,
+    check_integer_product,
+    check_quantize,
+    check_requantize_with_numbers,
+    check_requantize_with_tensors,
+)
+from tests.support.packed import TILES, check_packed_product, check_packing, check_tile
 from tests.support.products import (
     check_every_tile,
     check_random_product,
@@ -83,3 +91,31 @@ def test_every_tensor_core_tile(gpu, tensor_cores, name):
     assert unsplit
     for settings in unsplit:
         verified(PRODUCTS[name], gpu, choose=forcing(settings))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_packing(gpu, seed):
+    check_packing(gpu, seed)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_packed_product(gpu, seed):
+    check_packed_product(gpu, seed)
+
+
+@pytest.mark.parametrize(("tile", "sizes", "adj_lhs", "adj_rhs"), TILES, ids=str)
+def test_portable_tile(gpu, tile, sizes, adj_lhs, adj_rhs):
+    check_tile(gpu, tile, sizes, adj_lhs, adj_rhs)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("strategy", ["gpu_tiles", "row_dots", "row_sums"])
+def test_integer_product(gpu, strategy, seed):
+    check_integer_product(gpu, strategy, seed)
+
+
+@pytest.mark.parametrize(
+    "check", [check_quantize, check_dequantize, check_requantize_with_numbers, check_requantize_with_tensors]
+)
+def test_quantization(gpu, check):
+    check(gpu)

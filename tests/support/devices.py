@@ -21,6 +21,13 @@ DESCRIBED = {
 NVIDIA = replace(_GPU, name="nvidia", inline_ptx=True, integer_dot="dp4a", matrix_units=("hopper", "mma"))
 
 
+def changed(device, **facts):
+    """The real device, with other facts in its description."""
+    other = copy.copy(device)
+    other.info = replace(device.info, **facts)
+    return other
+
+
 def posing_as(device, name):
     """The real device, for which kernels are generated as for a described one, within its own limits."""
     described, real = DESCRIBED[name], device.info
@@ -32,5 +39,6 @@ def posing_as(device, name):
         memory_bytes=real.memory_bytes,
         max_buffer_bytes=real.max_buffer_bytes,
         image_limits=real.image_limits,
+        image_pitch=real.image_pitch,
     )
     return posing

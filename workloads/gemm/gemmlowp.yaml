@@ -10,8 +10,8 @@ ops:
     in: [left, right]
     a_offset: -126
     b_offset: -130
-    output_offset: 350000
+    output_offset: 175000
     output_mult_int: 3
-    shift: 13
+    shift: 12
     out: y
 expect: {kernels: 2}

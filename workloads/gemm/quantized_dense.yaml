@@ -7,7 +7,7 @@ tensors:
   w: {shape: [75, 131], dtype: $B, const: true}
   w_zero: {shape: [75], dtype: $B, uniform: [$(120 if B == 'u8' else -8), $(136 if B == 'u8' else 8)], const: true}
   bias: {shape: [75], dtype: s32, const: true}
-  scale: {shape: [75], uniform: [2e-4, 3.5e-4], const: true}
+  scale: {shape: [75], uniform: [4e-4, 5.5e-4], const: true}
 ops:
   - {op: matmul, in: [x, w], adj_rhs: true, lhs_zero_point: $(125 if A == 'u8' else -3), rhs_zero_point: w_zero}
   - {op: add, in: [_, bias], out: sums}

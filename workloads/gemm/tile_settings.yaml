@@ -7,7 +7,7 @@ sweep:
   - {M0: 4, N0: 8, K0: 16, ADJ_LHS: true, ADJ_RHS: false}
   - {M0: 7, N0: 16, K0: 4, ADJ_LHS: false, ADJ_RHS: false}
 tensors:
-  a: {shape: [$(41 if ADJ_LHS else 23), $(23 if ADJ_LHS else 41)]}
+  a: {shape: [$(41 if ADJ_LHS else 23), $(23 if ADJ_LHS else 41)], uniform: [-0.25, 0.25]}
   b: {shape: [$(38 if ADJ_RHS else 41), $(41 if ADJ_RHS else 38)]}
   bias: {shape: [38]}
 ops:

@@ -1,0 +1,115 @@
+"""8-bit products on every strategy, with every way to multiply that can run here."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import aclrun
+from aclrun.generator import dots
+from aclrun.generator.generate import generate
+from aclrun.suite.collection import every_entry
+from aclrun.workload.cases import Overrides
+from tests.support.devices import DESCRIBED, changed, posing_as
+from tests.support.front_end import ROOT
+from tests.support.integers import check_integer_product, wrap
+from tests.support.running import like, op, plan_of, run, tensor, verified, workload
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_devices_own_instruction(device, seed):
+    check_integer_product(device, "cpu_blocks" if device.info.is_cpu else "gpu_tiles", seed)
+
+
+@pytest.mark.parametrize(
+    ("name", "dot", "strategy", "seed"),
+    [
+        ("avx2", "portable", "cpu_blocks", 4),
+        ("neon", "bytes", "cpu_blocks", 6),
+        ("avx2", "portable", "row_dots", 3),
+        ("avx2", "portable", "row_sums", 4),
+        ("gpu", "portable", "row_dots", 5),
+        ("gpu", "portable", "row_sums", 6),
+        ("gpu", "portable", "gpu_tiles", 3),
+        ("gpu", "bytes", "gpu_tiles", 9),
+        ("mobile", "portable", "portable_tile", 0),
+        ("mobile", "bytes", "portable_tile", 2),
+    ],
+)
+def test_every_strategy(device, name, dot, strategy, seed):
+    check_integer_product(changed(posing_as(device, name), integer_dot=dot), strategy, seed)
+
+
+@pytest.mark.parametrize(
+    ("name", "strategy", "signed", "seed"),
+    [("neon", "cpu_blocks", (False, True), 2), ("gpu", "gpu_tiles", (True, True), 12)],
+    ids=["s8 by u8 as u8 by s8", "u8 by u8 as s8 by s8"],
+)
+def test_operands_are_moved_to_the_signs_that_an_instruction_takes(device, monkeypatch, name, strategy, signed, seed):
+    monkeypatch.setitem(dots.BY_NAME, "bytes", replace(dots.BYTES, signed=signed))
+    check_integer_product(changed(posing_as(device, name), integer_dot="bytes"), strategy, seed)
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="there is no clang")
+@pytest.mark.parametrize(
+    ("name", "described", "options", "instruction"),
+    [
+        ("sdot", "neon", "--target=aarch64-linux-gnu -march=armv8.2-a+dotprod", "sdot"),
+        ("vnni512", "avx512", "--target=x86_64-linux-gnu -march=cascadelake", "vpdpbusd"),
+        ("pmaddwd512", "avx512", "--target=x86_64-linux-gnu -march=skylake-avx512", "vpmaddwd"),
+        ("pmaddwd256", "avx2", "--target=x86_64-linux-gnu -march=haswell", "vpmaddwd"),
+    ],
+)
+def test_the_trial_and_a_product_compile_to_each_cpus_instruction(name, described, options, instruction):
+    given = workload({"a": tensor(64, 64, dtype="u8"), "b": tensor(64, 64, dtype="s8")}, op("matmul", "a", "b"))
+    *_, product = generate(plan_of(given), replace(DESCRIBED[described], integer_dot=name)).launches
+    command = ["clang", "-x", "cl", "-cl-std=CL1.2", "-Xclang", "-finclude-default-header", *options.split()]
+    # LLVM has no calling convention for a kernel on Arm, so it is compiled as a function.
+    command += ["-D__kernel=", "-Dreqd_work_group_size(...)=used"]
+    for source in (dots.trial_source(dots.INSTRUCTIONS), product.source):
+        done = subprocess.run(
+            [*command, "-O1", "-w", "-S", "-o", "-", "-"], input=source, capture_output=True, text=True
+        )
+        assert re.search(rf"^\s+{instruction}\s", done.stdout, re.MULTILINE), done.stderr
+
+
+def test_gemmlowp_wraps_floors_and_clips(device):
+    a, b = (np.random.default_rng(0).integers(0, 256, shape, np.uint8) for shape in ((13, 37), (37, 19)))
+    stage = {"a_offset": -70_000, "b_offset": 5, "output_offset": -9, "output_mult_int": 100_003, "shift": 22}
+    given = workload({"a": like(a), "b": like(b)}, op("gemmlowp", "a", "b", **stage))
+    sums = (a.astype(object) - 70_000) @ (b.astype(object) + 5)
+    expected = np.clip(wrap((sums - 9) * 100_003) >> 22, 0, 255)
+    assert {0, 255} < set(expected.flat)
+    assert verified(given, device, data={"a": a, "b": b}).outputs["out"].tolist() == expected.tolist()
+
+
+def quantized_layer(lhs_zero_point=3, zero_point=5):
+    tensors = {"a": tensor(5, 64, dtype="s8"), "b": tensor(64, 24, dtype="s8")}
+    product = op("matmul", "a", "b", lhs_zero_point=lhs_zero_point)
+    return workload(tensors, product, op("requantize", to="s8", scale=5e-4, zero_point=zero_point))
+
+
+@pytest.mark.parametrize("fault", [{"lhs_zero_point": -3}, {"lhs_zero_point": 4}, {"zero_point": 6}], ids=str)
+def test_the_verifier_catches_a_kernel_with_a_wrong_zero_point(device, fault):
+    (wrong,) = generate(plan_of(quantized_layer(**fault)), device.info).launches
+    tampered = changed(device)
+    tampered.build = lambda source: device.build(wrong.source)
+    assert "disagrees with numpy" in run(quantized_layer(), tampered).result.message
+
+
+def test_the_verifier_passes_that_layer_without_a_fault(device):
+    assert len(verified(quantized_layer(), device).result.kernels) == 1
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "workloads/gemm").glob("*.yaml")), ids=lambda path: path.stem)
+def test_the_shipped_data_does_not_saturate_the_outputs(path):
+    """An output that sits at a limit would hide a wrong sum."""
+    for entry in every_entry(path, Overrides()):
+        *_, y = aclrun.compile(path, params=entry.swept)().values()
+        at_an_end = np.isclose(y, y.min(), atol=1e-3) | np.isclose(y, y.max(), atol=1e-3)
+        is_rectified = entry.case().steps[-1].operator.name == "relu"
+        assert at_an_end.mean() < (0.55 if is_rectified else 0.05), entry.swept
+        assert len(np.unique(y)) > min(y.size // 3, 100), entry.swept
