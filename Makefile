@@ -10,6 +10,7 @@ demo: device
 
 test: lint device
 	$(BIN)/pytest
+	$(BIN)/aclrun workloads/ --exclude-tag hub --timeout 300
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -20,7 +21,7 @@ device: $(VENV)/.installed
 	@bash scripts/ensure-device.sh $(BIN)/aclrun
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev,cluster]'
 	@touch $@
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip

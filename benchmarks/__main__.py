@@ -9,6 +9,7 @@ from aclrun.runner.discovery import select
 
 from .contest import Times, contest, tuned_records
 from .own_cost import own_cost
+from .regression import REGRESSION_TARGETS
 from .targets import TARGETS, Target, score
 
 
@@ -82,9 +83,19 @@ def _run_own_cost() -> bool:
     return all_met
 
 
+def _run_regression(name: str) -> bool:
+    print(f"\n### As a regression suite: {name}\n")
+    _header("what", "measured", "target", "")
+    all_met = True
+    for what, figure, goal, met in REGRESSION_TARGETS[name]():
+        all_met &= met
+        _row(what, figure, goal, "met" if met else "MISSED")
+    return all_met
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    names = [*dict.fromkeys(str(target.number) for target in TARGETS), "cost"]
+    names = [*dict.fromkeys(str(target.number) for target in TARGETS), "cost", *REGRESSION_TARGETS]
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"any of {', '.join(names)}; default: all")
     parser.add_argument("--cpu", default="cpu", metavar="DEVICE", help="the device for CPU targets")
     parser.add_argument("--gpu", default="gpu", metavar="DEVICE", help="the device for GPU targets")
@@ -98,6 +109,7 @@ def main() -> None:
         parser.error(f"no target is called {', '.join(sorted(unknown))}")
     met = [_run_target(target, options) for target in TARGETS if str(target.number) in chosen]
     met += [_run_own_cost()] if "cost" in chosen else []
+    met += [_run_regression(name) for name in REGRESSION_TARGETS if name in chosen]
     sys.exit(not all(met))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 from .case import DEFAULT_REPEAT
@@ -13,11 +14,15 @@ from .core.results import Report
 from .model import Loaded, Model
 from .planner.fusion import make_plan
 from .planner.graph import build_graph
+from .report.targets import Targets
 from .runner.discovery import select
+from .suite import selection
 from .suite.collection import Given, collect, single_case
-from .suite.session import Session
+from .suite.session import DEFAULT_MAX_SLOWDOWN, Options, Session
 from .workload.cases import Overrides
 from .workload.objects import read_object
+
+_File = str | os.PathLike[str]
 
 
 def _overrides(params: Mapping[str, Any] | None, inputs: Mapping[str, Any] | None, seed: int | None) -> Overrides:
@@ -50,18 +55,64 @@ def run(
     workloads: Given | Iterable[Given],
     *,
     params: Mapping[str, Any] | None = None,
-    inputs: Mapping[str, str | os.PathLike[str]] | None = None,
+    inputs: Mapping[str, _File] | None = None,
     device: str | int | None = None,
     seed: int | None = None,
     fuse: bool = True,
     repeat: int = DEFAULT_REPEAT,
+    tags: str | Iterable[str] = (),
+    exclude_tags: str | Iterable[str] = (),
+    keyword: str | None = None,
+    shard: str | None = None,
+    jobs: int | None = None,
+    timeout: float | None = None,
+    fail_fast: bool = False,
+    baseline: _File | None = None,
+    max_slowdown: float = DEFAULT_MAX_SLOWDOWN,
+    cluster: str | None = None,
+    json: _File | None = None,
+    junit: _File | None = None,
+    html: _File | None = None,
+    save: _File | None = None,
 ) -> Report:
-    """Runs and verifies files, directories and dicts, as the command does, and prints nothing.
+    """Runs and verifies files, directories and dicts in worker processes, as the command does, and prints nothing.
 
-    An invalid or a wrong case is part of the report. Raises UsageError or NoDeviceError.
+    An invalid, wrong or crashing case is part of the report. Raises UsageError or NoDeviceError.
     """
+    targets = Targets(_path("json", json), _path("junit", junit), _path("html", html), _path("save", save))
+    options = Options(
+        device=device,
+        fuse=fuse,
+        repeat=repeat,
+        jobs=jobs,
+        timeout=timeout,
+        fail_fast=fail_fast,
+        baseline=_path("baseline", baseline),
+        max_slowdown=max_slowdown,
+        cluster=None if cluster is None else str(cluster),
+        keep_outputs=save is not None,
+    )
     given = [workloads] if isinstance(workloads, str | Mapping) or not isinstance(workloads, Iterable) else workloads
-    session = Session(device, fuse, repeat)
-    for _ in session.run(collect(given, _overrides(params, inputs, seed))):
-        pass
-    return session.report()
+    found = collect(given, _overrides(params, inputs, seed))
+    wanted = None if keyword is None else str(keyword)
+    session = Session(selection.select(found, _words(tags), _words(exclude_tags), wanted, shard), options)
+    with session.running() as results:
+        for _ in results:
+            pass
+    report = session.report()
+    errors = targets.write(report, session.outputs)
+    if report.interrupted:
+        raise KeyboardInterrupt
+    if errors:
+        raise errors[0]
+    return report
+
+
+def _path(name: str, given: _File | None) -> Path | None:
+    if not isinstance(given, str | os.PathLike | None):
+        raise UsageError(f"{name} must be a file's path, not {type(given).__name__}")
+    return None if given is None else Path(given)
+
+
+def _words(given: str | Iterable[str] | None) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())

@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 
 from aclrun import UsageError
-from aclrun.cli import main, results
+from aclrun.case import run_case
+from aclrun.cli import main
 from aclrun.core.files import replacing
-from tests.support.front_end import OPS, ROOT, TENSORS, in_empty_folder, write  # noqa: F401
+from tests.support.front_end import OPS, ROOT, TENSORS, cases, in_empty_folder, write  # noqa: F401
 
 SWEPT = "sweep: {M: [4, 5]}\ntensors:\n  x: {shape: [$M]}\n" + OPS
 WRONG = TENSORS + OPS + "expect: {values: {out: [9, 9, 9, 9]}}\n"
@@ -140,6 +141,19 @@ def test_a_mistake_that_a_sweeps_cases_share_is_printed_once(aclrun):
         ("w.yaml --json " + "r" * 300, "cannot write"),
         ("--json w.yaml w.yaml", "named like a workload"),
         ("check --json w.yaml w.yaml", "named like a workload"),
+        ("w.yaml --junit w.yaml", "named like a workload"),
+        ("w.yaml --json r --html ./r", "--json and --html both name r"),
+        ("w.yaml --jobs 0", "--jobs"),
+        ("w.yaml --timeout 0", "above 0"),
+        ("w.yaml --timeout nan", "above 0"),
+        ("w.yaml --shard 0/2", "a shard is I/N"),
+        ("w.yaml --shard 3/2", "a shard is I/N"),
+        ("w.yaml --shard 1", "a shard is I/N"),
+        ("w.yaml --baseline absent.json", "cannot read the baseline absent.json"),
+        ("w.yaml --baseline w.yaml", "is not a report"),
+        ("w.yaml --max-slowdown 0.2", "a ratio from 1"),
+        ("w.yaml --cluster ''", "address is empty"),
+        ("w.yaml --cluster '' --jobs 2", "do not go together"),
         ("plan .", "name one workload"),
         ("emit w.yaml --set M=0", "must be at least 1"),
         ("ops gleu", "did you mean 'gelu'?"),
@@ -180,7 +194,7 @@ def test_a_rewritten_file_keeps_its_links_and_permissions():
 @pytest.mark.parametrize(("text", "status"), [(TENSORS + OPS, 2), (WRONG, 1)])
 def test_a_failed_write_costs_neither_the_other_file_nor_the_verdict(aclrun, monkeypatch, text, status):
     write(text)
-    monkeypatch.setattr(results, "write_json", fill_the_disk)
+    monkeypatch.setattr("aclrun.report.json_report.write_json", fill_the_disk)
     ran = aclrun("w.yaml --json r.json --save y.npz")
     assert (ran.status, ran.err) == (status, "aclrun: cannot write r.json: No space left on device\n")
     assert Path("y.npz").exists()
@@ -215,6 +229,7 @@ def test_commands_that_inform(aclrun, line, shown):
 
 def test_schema_prints_the_published_file(aclrun):
     assert aclrun("schema").out == (ROOT / "schemas/workload.schema.json").read_text()
+    assert aclrun("schema --report").out == (ROOT / "schemas/report.schema.json").read_text()
 
 
 def test_a_device_that_matches_nothing_lists_those_there_are(aclrun, monkeypatch):
@@ -230,18 +245,21 @@ def test_a_device_that_matches_nothing_lists_those_there_are(aclrun, monkeypatch
 def test_with_no_device_it_says_what_to_install(aclrun, monkeypatch, line):
     write(TENSORS + OPS)
     monkeypatch.setattr("aclrun.runner.discovery.listed", tuple)
+    # For the workers, which are new processes.
+    write("import pyopencl\npyopencl.get_platforms = list", ".site/sitecustomize.py")
+    monkeypatch.setenv("PYTHONPATH", str(Path(".site").absolute()))
     status, _, err = aclrun(line)
     assert status == 3
     assert "apt-get install pocl-opencl-icd" in err
 
 
-def test_memory_is_refused_before_it_is_allocated(aclrun, monkeypatch):
-    write(TENSORS + OPS)
+def test_memory_is_refused_before_it_is_allocated(monkeypatch, device):
+    (case,) = cases(TENSORS + OPS)
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 8}))
     monkeypatch.delattr("aclrun.runner.executable.Executable.allocate")
-    status, _, err = aclrun("w.yaml")
-    assert status == 2
-    assert err.startswith("w.yaml:1:1: limit error: this case needs about")
+    result = run_case(case, lambda: device).result
+    assert result.status == "invalid"
+    assert result.message.startswith("w.yaml:1:1: limit error: this case needs about")
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,10 @@ _COMMON_OPTIONS = ("--help", "-h", "--version")
 
 
 def main() -> None:
+    from ..suite.turns import rest_idle_threads
     from .commands import app
 
+    rest_idle_threads()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

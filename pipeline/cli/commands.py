@@ -1,6 +1,7 @@
 """The commands: each reads its options, calls the stages and prints."""
 
 import os
+import sys
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -57,31 +58,73 @@ def run(
     no_fuse: options.NoFuse = False,
     repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Timed runs; the median counts.")] = 5,
     json: options.Json = None,
+    junit: options.Junit = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as one HTML page.")] = None,
+    tags: options.Tag = None,
+    excluded_tags: options.ExcludeTag = None,
+    keyword: options.Keyword = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Run the I-th of N parts, counted from 1.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Worker processes. Default: one for each core, up to 4.")
+    ] = None,
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="The limit for one case.")] = None,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first case that goes wrong.")] = False,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="REPORT.json", help="Fail cases that are slower than in this report.")
+    ] = None,
+    max_slowdown: Annotated[float, typer.Option(metavar="RATIO", help="The most time over the baseline's.")] = 1.2,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+    ] = None,
 ) -> None:
     """Run workloads, and verify them against numpy."""
+    from ..report.targets import Targets
     from ..suite.collection import collect
-    from ..suite.session import Session
-    from . import results
+    from ..suite.selection import select
+    from ..suite.session import Options, Session
+    from .results import deliver
 
-    results.check_targets(json, save)
-    entries = collect(paths, options.overrides(sets, inputs, seed))
-    if save and len(entries) > 1:
-        raise UsageError(f"--save takes one case, and there are {len(entries)}; choose one with --set")
-    raise typer.Exit(results.deliver(Session(device, not no_fuse, repeat), entries, json, save))
+    targets = Targets(json, junit, html, save)
+    how = Options(
+        device=device,
+        fuse=not no_fuse,
+        repeat=repeat,
+        jobs=jobs,
+        timeout=timeout,
+        fail_fast=fail_fast,
+        baseline=baseline,
+        max_slowdown=max_slowdown,
+        cluster=cluster,
+        keep_outputs=save is not None,
+        may_fork=sys.platform == "linux" and "pyopencl" not in sys.modules,
+    )
+    found = collect(paths, options.overrides(sets, inputs, seed))
+    entries = select(found, tags or (), excluded_tags or (), keyword, shard)
+    raise typer.Exit(deliver(Session(entries, how), targets, len(found) - len(entries)))
 
 
 @app.command("check")
 def check(
-    paths: options.Paths, sets: options.Set = None, inputs: options.Input = None, json: options.Json = None
+    paths: options.Paths,
+    sets: options.Set = None,
+    inputs: options.Input = None,
+    json: options.Json = None,
+    junit: options.Junit = None,
+    tags: options.Tag = None,
+    excluded_tags: options.ExcludeTag = None,
+    keyword: options.Keyword = None,
 ) -> None:
     """Validate and plan workloads. Needs no device."""
+    from ..report.targets import Targets
     from ..suite.collection import collect
-    from ..suite.session import Session
-    from . import results
+    from ..suite.selection import select
+    from ..suite.session import Options, Session
+    from .results import deliver
 
-    results.check_targets(json)
-    entries = collect(paths, options.overrides(sets, inputs))
-    raise typer.Exit(results.deliver(Session(check_only=True), entries, json))
+    targets = Targets(json, junit)
+    found = collect(paths, options.overrides(sets, inputs))
+    entries = select(found, tags or (), excluded_tags or (), keyword)
+    raise typer.Exit(deliver(Session(entries, Options(check_only=True)), targets, len(found) - len(entries)))
 
 
 def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: bool) -> Iterator[tuple[str, "Program"]]:
@@ -174,9 +217,10 @@ def ops(
 
 
 @app.command("schema")
-def schema() -> None:
+def schema(report: Annotated[bool, typer.Option("--report", help="That of the JSON report instead.")] = False) -> None:
     """Print the JSON Schema of workloads, for editors."""
-    print(resources.files("aclrun.schemas").joinpath("workload.schema.json").read_text(encoding="utf-8"), end="")
+    name = "report.schema.json" if report else "workload.schema.json"
+    print(resources.files("aclrun.schemas").joinpath(name).read_text(encoding="utf-8"), end="")
 
 
 @app.command("init")

@@ -32,6 +32,12 @@ Input = Annotated[
 ]
 NoFuse = Annotated[bool, typer.Option("--no-fuse", help="One kernel per operator.")]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON.")]
+Junit = Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Write the report as JUnit XML.")]
+Tag = Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Only workloads with any of these tags.")]
+ExcludeTag = Annotated[
+    list[str] | None, typer.Option("--exclude-tag", metavar="TAG", help="No workloads with any of these tags.")
+]
+Keyword = Annotated[str | None, typer.Option("-k", metavar="TEXT", help="Only cases whose id holds this text.")]
 
 
 def _pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:

@@ -1,57 +1,56 @@
 """Brings a session's results to the terminal and to files."""
 
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
-from typing import TypeVar
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from ..core.dtypes import Array
-from ..core.errors import UsageError
-from ..core.files import check_writable
-from ..core.results import Status
-from ..report import terminal
-from ..report.arrays import write_npz
-from ..report.json_report import write_json
-from ..suite.collection import Entry, Unreadable
+from ..core.results import CaseResult, Status
+from ..report.targets import Targets
 from ..suite.session import Session
 
-Content = TypeVar("Content")
 
-_INPUT_SUFFIXES = (".yaml", ".yml", ".npy", ".npz", ".safetensors")
-
-
-def check_targets(json: Path | None, save: Path | None = None) -> None:
-    """Runs before any work, so that a slip such as `aclrun --json *.yaml` costs neither the run nor a file."""
-    if json and json.suffix.lower() in _INPUT_SUFFIXES:
-        raise UsageError(f"--json takes the file to write, and {json} is named like a workload or a tensor")
-    if save and save.suffix.lower() != ".npz":
-        raise UsageError(f"--save takes the .npz file to write, not {save}")
-    for target in filter(None, (json, save)):
-        check_writable(target)
-
-
-def deliver(
-    session: Session, entries: Iterable[Entry | Unreadable], json: Path | None, save: Path | None = None
-) -> int:
+def deliver(session: Session, targets: Targets, deselected: int = 0) -> int:
     """Returns the exit status."""
-    shown: set[str | None] = set()
-    outputs: Mapping[str, Array] = {}
-    for outcome in session.run(entries):
-        result = outcome.result
-        if not session.check_only or result.status is not Status.PASSED or result.warnings:
-            terminal.print_case(result, shown)
-        outputs = outcome.outputs if save else {}
-    report = session.report()
-    terminal.print_summary(report, passed_word="valid" if session.check_only else "passed")
-    written = [_written(write_json, report, json), _written(write_npz, outputs, save if outputs else None)]
-    return report.exit_code or (0 if all(written) else 2)
+    # CI systems cancel a job with SIGTERM.
+    with _handling(signal.SIGTERM, signal.default_int_handler), session.running() as results:
+        _show(session, results)
+    # A second Ctrl-C must not cost the reports.
+    with _handling(signal.SIGINT, signal.SIG_IGN), _handling(signal.SIGTERM, signal.SIG_IGN):
+        report = session.report()
+        errors = targets.write(report, session.outputs)
+    from ..report import terminal
 
-
-def _written(write: Callable[[Content, Path], None], content: Content, target: Path | None) -> bool:
-    """A file that cannot be written costs neither the other file nor a failure's exit status."""
-    try:
-        if target:
-            write(content, target)
-    except UsageError as error:
+    if len(session.entries) > 1 and not session.options.check_only:
+        terminal.print_failures(report)
+    terminal.print_summary(report, "valid" if session.options.check_only else "passed", deselected)
+    for error in errors:
         terminal.say(f"aclrun: {error}", error=True)
-        return False
-    return True
+    return report.exit_code or (2 if errors else 0)
+
+
+def _show(session: Session, results: Iterator[CaseResult]) -> None:
+    # Imported while the workers load their driver.
+    from ..report.progress import progress
+    from ..report.terminal import print_case
+
+    shown: set[str | None] = set()
+    is_one_workload = len({entry.name for entry in session.entries}) == 1
+
+    def show(result: CaseResult) -> None:
+        is_passed = result.status is Status.PASSED
+        if not (session.options.check_only and is_passed and not result.warnings):
+            print_case(result, shown, kernels=is_one_workload or result.status.is_bad)
+
+    with progress(len(session.entries), show) as advance:
+        for result in results:
+            advance(result)
+
+
+@contextmanager
+def _handling(number: signal.Signals, handler: Any) -> Iterator[None]:
+    previous = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, previous)

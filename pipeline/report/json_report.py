@@ -10,11 +10,15 @@ from ..core.files import replacing
 from ..core.results import Report
 
 
-def _without_infinities(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    # JSON has no spelling for them.
-    return {key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in fields}
+def _without_infinities(value: Any) -> Any:
+    """JSON has no spelling for them."""
+    if isinstance(value, dict):
+        return {key: _without_infinities(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_infinities(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def write_json(report: Report, path: Path) -> None:
     with replacing(path) as file:
-        file.write(json.dumps(asdict(report, dict_factory=_without_infinities), indent=1).encode() + b"\n")
+        file.write(json.dumps(_without_infinities(asdict(report)), indent=1).encode() + b"\n")

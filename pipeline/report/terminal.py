@@ -55,13 +55,13 @@ def duration(milliseconds: float) -> str:
     return f"{milliseconds:.3g} ms" if milliseconds >= 0.1 else f"{milliseconds * 1e3:.3g} us"
 
 
-def _rate(kernel: KernelResult) -> str:
+def rate(kernel: KernelResult) -> str:
     if not kernel.time_ms:
         return "-"
     # A product with little reuse is bound by memory, like elementwise work.
     work, unit = (kernel.flops, "GFLOP/s") if kernel.flops > 2 * kernel.bytes else (kernel.bytes, "GB/s")
-    rate = work / kernel.time_ms / 1e6
-    return f"{rate:,.0f} {unit}" if rate >= 10 else f"{rate:.2g} {unit}"
+    speed = work / kernel.time_ms / 1e6
+    return f"{speed:,.0f} {unit}" if speed >= 10 else f"{speed:.2g} {unit}"
 
 
 def _kernel_row(kernel: KernelResult) -> list[str]:
@@ -70,16 +70,18 @@ def _kernel_row(kernel: KernelResult) -> list[str]:
     error = f"{kernel.error:.1e} / {kernel.bound:.1e}" if kernel.error or kernel.bound else "exact"
     verdict = "ok" if kernel.passed else "WRONG"
     number = kernel.name.partition("_")[0]
-    return [number, ops, kernel.strategy, duration(kernel.time_ms), _rate(kernel), error, verdict]
+    return [number, ops, kernel.strategy, duration(kernel.time_ms), rate(kernel), error, verdict]
 
 
-def print_case(case: CaseResult, shown: set[str | None]) -> None:
+def print_case(case: CaseResult, shown: set[str | None], kernels: bool = True) -> None:
     """`shown` gathers the mistakes printed so far: the cases of a sweep tend to share theirs."""
     times = ""
     if case.time_ms is not None and case.compile_ms is not None:
         times = f"  run {duration(case.time_ms)}, compile {duration(case.compile_ms)}"
+    if case.time_ms is not None and case.baseline_ms:
+        times += f", {case.time_ms / case.baseline_ms - 1:+.0%} against the baseline"
     say((case.status.value, _STYLES[case.status]), " ", (case.id, "bold"), times)
-    if case.kernels:
+    if kernels and case.kernels:
         header = ["kernel", "operators", "strategy", "time", "rate", "error / bound", "verdict"]
         table([header, *map(_kernel_row, case.kernels)], right=(3, 4), indent="  ")
     for warning in case.warnings:
@@ -94,8 +96,23 @@ def print_case(case: CaseResult, shown: set[str | None]) -> None:
         say("  to repeat: ", case.repro)
 
 
-def print_summary(report: Report, passed_word: str = "passed") -> None:
+def print_failures(report: Report) -> None:
+    """The cases that need a look, gathered at the end of a long log."""
+    bad = [case for case in report.cases if case.status.is_bad]
+    if bad:
+        say()
+    for case in bad:
+        cause = (case.message or "").partition("\n")[0]
+        say((case.status.value, _STYLES[case.status]), " ", (case.id, "bold"), ": ", cause)
+        say("  ", case.repro)
+
+
+def print_summary(report: Report, passed_word: str = "passed", deselected: int = 0) -> None:
     counts = Counter(case.status for case in report.cases)
     totals = [f"{counts[s]} {passed_word if s is Status.PASSED else s.value}" for s in Status if counts[s]]
-    where = f" on {report.device.name} ({report.device.platform})" if report.device else ""
-    say((", ".join(totals) or "no workloads were found", "green" if report.passed else "bold red"), where)
+    totals += [f"{count} {word}" for word, count in (("not run", report.not_run), ("deselected", deselected)) if count]
+    nothing_ran = counts.keys() <= {Status.SKIPPED} and totals
+    lead = "interrupted: " if report.interrupted else "nothing was run: " if nothing_ran else ""
+    devices = dict.fromkeys(f"{case.device.name} ({case.device.platform})" for case in report.cases if case.device)
+    where = f" on {', '.join(devices)}" if devices else ""
+    say((lead + (", ".join(totals) or "no workloads were found"), "green" if report.passed else "bold red"), where)

@@ -19,7 +19,7 @@ from ..core.tensor import Image
 from ..generator import dots
 from ..generator.dots import Dot
 from ..generator.program import Launch
-from .environment import cache_folder
+from .environment import build_folder
 from .matrix_trial import working_matrix_units
 
 _BUILDS_KEPT = 256
@@ -66,7 +66,7 @@ class Device:
             # NVIDIA's log is never empty.
             warnings.simplefilter("ignore", cl.CompilerWarning)
             program = cl.Program(self.context, source)
-            program.build(["-w"], cache_dir=str(cache_folder() / "builds"))
+            program.build(["-w"], cache_dir=str(build_folder()))
             return program
 
     def kernel(self, launch: Launch) -> cl.Kernel:

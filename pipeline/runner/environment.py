@@ -8,6 +8,8 @@ from pathlib import Path
 import platformdirs
 import psutil
 
+_moved_builds: list[Path] = []
+
 
 @cache
 def cache_folder() -> Path:
@@ -24,6 +26,19 @@ def cache_folder() -> Path:
 @cache
 def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="aclrun-")
+
+
+def build_folder() -> Path:
+    """Where pyopencl keeps builds for the drivers that keep none themselves."""
+    return _moved_builds[0] if _moved_builds else cache_folder() / "builds"
+
+
+def keep_builds_in(folder: Path) -> None:
+    """Leaves every cache of builds aside, whoever chose it. Call it before pyopencl is imported."""
+    _moved_builds[:] = [folder]
+    os.environ.update(
+        POCL_CACHE_DIR=str(folder / "pocl"), CUDA_CACHE_PATH=str(folder / "nvidia"), PYOPENCL_NO_CACHE="1"
+    )
 
 
 def prepare() -> None:

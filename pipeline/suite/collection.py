@@ -26,6 +26,12 @@ class Unreadable:
     name: str
     error: WorkloadError
     expected: Code | None = None
+    tags: Sequence[str] | None = None
+    """None if they cannot be read."""
+
+    @property
+    def id(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,18 @@ class Entry:
     workload: Workload
     swept: Mapping[str, Any]
     overrides: Overrides
+
+    @property
+    def name(self) -> str:
+        return self.workload.place.source.name
+
+    @property
+    def id(self) -> str:
+        return self.workload.case_id(self.swept)
+
+    @property
+    def tags(self) -> Sequence[str] | None:
+        return _tags(self.workload.place.source.data)
 
     def case(self) -> Case:
         return self.workload.case(self.swept, self.overrides)
@@ -62,7 +80,8 @@ def collect(given: Iterable[Given], overrides: Overrides) -> list[Entry | Unread
             found += [Entry(workload, swept, overrides) for swept in workload.combinations(overrides)]
             workloads.append(workload)
         except WorkloadError as error:
-            found.append(Unreadable(name, error, expected_error(source) if source else None))
+            expected, tags = (expected_error(source), _tags(source.data)) if source else (None, None)
+            found.append(Unreadable(name, error, expected, tags))
     if all(isinstance(entry, Entry) for entry in found) and found:
         _require(overrides.params, [name for each in workloads for name in each.parameter_names], "parameter")
         _require(overrides.inputs, [name for each in workloads for name in each.input_names], "input")
@@ -85,6 +104,11 @@ def every_entry(given: Given, overrides: Overrides) -> list[Entry]:
             raise entry.error
         entries.append(entry)
     return entries
+
+
+def _tags(data: Any) -> list[str] | None:
+    tags = data.get("tags") or [] if isinstance(data, dict) else None
+    return tags if isinstance(tags, list) and all(isinstance(tag, str) for tag in tags) else None
 
 
 def _require(names: Iterable[str], known: Sequence[str], kind: str) -> None:

@@ -1,71 +1,140 @@
-"""Runs or checks a collection of cases."""
+"""Runs or checks a collection of cases, and gathers the results into a report."""
 
 from __future__ import annotations
 
+import math
+import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import TYPE_CHECKING
+from numbers import Integral, Real
 
-from ..case import DEFAULT_REPEAT, Outcome, check_case, refused, run_case
+from ..case import DEFAULT_REPEAT, Outcome, check_case, refused
+from ..core.dtypes import Array
 from ..core.errors import UsageError
-from ..core.results import CaseResult, DeviceSummary, Report
+from ..core.results import CaseResult, Report, Status
+from .baseline import read_baseline
 from .collection import DICT_NAME, Entry, Unreadable
+from .job import Job
 
-if TYPE_CHECKING:
-    from ..runner.device import Device
+DEFAULT_MAX_SLOWDOWN = 1.2
+_MOST_JOBS_BY_DEFAULT = 4
+"""Each worker holds a case's tensors, on the host and on the device."""
+_LONGEST_TIMEOUT = 1e8
 
 
-@dataclass
-class Session:
-    """The options of one run, and the results so far."""
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How cases are run. They are named as the command's are."""
 
-    wanted_device: str | int | None = None
+    device: str | int | None = None
     fuse: bool = True
     repeat: int = DEFAULT_REPEAT
+    jobs: int | None = None
+    timeout: float | None = None
+    fail_fast: bool = False
+    baseline: str | os.PathLike[str] | None = None
+    max_slowdown: float = DEFAULT_MAX_SLOWDOWN
+    cluster: str | None = None
+    keep_outputs: bool = False
     check_only: bool = False
+    may_fork: bool = False
+    """The caller vouches that this process has loaded no driver, and has no threads at work."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.repeat, Integral) or self.repeat < 1:
-            raise UsageError(f"repeat must be a whole number from 1, not {self.repeat!r}")
-        self.device: Device | None = None
-        self._results: list[CaseResult] = []
+        for name, count in (("repeat", self.repeat), ("jobs", 1 if self.jobs is None else self.jobs)):
+            if not isinstance(count, Integral) or count < 1:
+                raise UsageError(f"{name} must be a whole number from 1, not {count!r}")
+        if self.timeout is not None and not (isinstance(self.timeout, Real) and 0 < self.timeout < math.inf):
+            raise UsageError(f"the timeout must be a number of seconds above 0, not {self.timeout!r}")
+        if not (isinstance(self.max_slowdown, Real) and 1 <= self.max_slowdown < math.inf):
+            raise UsageError(f"the largest slowdown is a ratio from 1, such as 1.2, not {self.max_slowdown!r}")
+        if self.cluster is not None and self.jobs is not None:
+            raise UsageError("jobs and a cluster do not go together: a cluster runs one case on each worker")
 
-    def run(self, entries: Iterable[Entry | Unreadable]) -> Iterator[Outcome]:
-        for entry in entries:
-            outcome = self._outcome(entry)
-            outcome = replace(outcome, result=replace(outcome.result, repro=self._repro(entry)))
-            self._results.append(outcome.result)
-            yield outcome
+
+class Session:
+    """One run, and its results so far."""
+
+    def __init__(self, entries: Sequence[Entry | Unreadable], options: Options) -> None:
+        if options.keep_outputs and len(entries) > 1:
+            raise UsageError(f"--save takes one case, and there are {len(entries)}; choose one with --set")
+        self.entries, self.options = entries, options
+        self.outputs: Mapping[str, Array] = {}
+        self._baseline = None if options.baseline is None else read_baseline(options.baseline)
+        self._results: dict[int, CaseResult] = {}
+        self._interrupted = False
+
+    @contextmanager
+    def running(self) -> Iterator[Iterator[CaseResult]]:
+        """Gives the results as they come. Ctrl-C ends the block early, and is noted in the report."""
+        try:
+            with self._outcomes() as outcomes:
+                yield self._recorded(outcomes)
+        except KeyboardInterrupt:
+            self._interrupted = True
 
     def report(self) -> Report:
-        summary = None
-        if self.device:
-            info = self.device.info
-            summary = DeviceSummary(name=info.name, platform=info.platform, driver=info.driver)
-        return Report(device=summary, cases=tuple(self._results))
+        """The cases are in the order of collection, whenever each ended."""
+        cases = tuple(result for _, result in sorted(self._results.items()))
+        device = next((case.device for case in cases if case.device), None)
+        return Report(device=device, cases=cases, not_run=len(self.entries) - len(cases), interrupted=self._interrupted)
 
-    def _outcome(self, entry: Entry | Unreadable) -> Outcome:
+    def _outcomes(self) -> AbstractContextManager[Iterator[tuple[int, Outcome]]]:
+        options = self.options
+        valid = sum(isinstance(entry, Entry) for entry in self.entries)
+        if options.check_only or not valid:
+            return nullcontext(enumerate(map(self._checked, self.entries)))
+        jobs = [self._job(entry) for entry in self.entries]
+        if options.cluster is not None:
+            from . import cluster
+
+            return cluster.running(jobs, options.device, options.cluster)
+        from . import local
+
+        count = options.jobs or min(_usable_cores(), _MOST_JOBS_BY_DEFAULT)
+        return local.running(jobs, options.device, min(count, valid), options.may_fork)
+
+    def _checked(self, entry: Entry | Unreadable) -> Outcome:
         if isinstance(entry, Unreadable):
             return Outcome(refused(entry.name, entry.error, entry.expected))
-        if self.check_only:
-            return check_case(entry.case(), self.fuse)
-        return run_case(entry.case(), self._select_device, self.fuse, self.repeat)
+        return check_case(entry.case(), self.options.fuse)
 
-    def _select_device(self) -> Device:
-        from ..runner.discovery import select
+    def _job(self, entry: Entry | Unreadable) -> Job:
+        options = self.options
+        timeout = options.timeout and min(float(options.timeout), _LONGEST_TIMEOUT)
+        earlier = None if self._baseline is None else self._baseline.get(entry.id, {})
+        return Job(entry, options.fuse, options.repeat, timeout, options.keep_outputs, earlier, options.max_slowdown)
 
-        self.device = self.device or select(self.wanted_device)
-        return self.device
+    def _recorded(self, outcomes: Iterator[tuple[int, Outcome]]) -> Iterator[CaseResult]:
+        for position, outcome in outcomes:
+            entry = self.entries[position]
+            params = dict(entry.swept) if isinstance(entry, Entry) else {}
+            result = replace(outcome.result, file=entry.name, params=params, repro=self._repro(entry, outcome.result))
+            self._results[position], self.outputs = result, outcome.outputs
+            yield result
+            if self.options.fail_fast and result.status.is_bad:
+                return
 
-    def _repro(self, entry: Entry | Unreadable) -> str:
-        name = entry.name if isinstance(entry, Unreadable) else entry.workload.place.source.name
-        if name == DICT_NAME:
+    def _repro(self, entry: Entry | Unreadable, result: CaseResult) -> str:
+        if entry.name == DICT_NAME:
             return ""
+        options = self.options
         words = entry.options() if isinstance(entry, Entry) else []
-        words += [] if self.wanted_device is None else ["--device", str(self.wanted_device)]
-        return run_command(name, *words, *["--no-fuse"] * (not self.fuse))
+        words += [] if options.device is None else ["--device", str(options.device)]
+        words += ["--no-fuse"] * (not options.fuse)
+        if options.timeout and result.status in (Status.ERROR, Status.XFAILED):
+            words += ["--timeout", f"{options.timeout:g}"]
+        if options.baseline and result.baseline_ms is not None and result.status is Status.FAILED:
+            words += ["--baseline", os.fspath(options.baseline)]
+            words += ["--max-slowdown", f"{options.max_slowdown:g}"] * (options.max_slowdown != DEFAULT_MAX_SLOWDOWN)
+            words += ["--repeat", str(options.repeat)] * (options.repeat != DEFAULT_REPEAT)
+        return run_command(entry.name, *words)
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def run_command(file: str, *options: str) -> str:

@@ -7,7 +7,7 @@ import pytest
 from aclrun import WorkloadError
 from aclrun.planner.graph import build_graph
 from aclrun.suite.collection import every_entry
-from aclrun.suite.session import Session
+from aclrun.suite.session import Options, Session
 from aclrun.workload.cases import Overrides
 
 ROOT = Path(__file__).parents[2]
@@ -39,4 +39,5 @@ def problems(text, **overrides):
 
 
 def checked(entries):
-    return [outcome.result for outcome in Session(check_only=True).run(entries)]
+    with Session(entries, Options(check_only=True)).running() as results:
+        return list(results)

@@ -1,0 +1,58 @@
+"""What runs on a cluster's worker. Cases go to a process of their own, so a crash leaves the worker standing."""
+
+import multiprocessing
+import tempfile
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..case import Outcome
+from ..core.errors import NoDeviceError
+from .shipping import Parcel
+from .tasks import Setup
+from .worker import Worker
+
+
+@dataclass(frozen=True)
+class Unfit:
+    """The answer of a worker that lacks the device."""
+
+    address: str
+    reason: str
+
+
+class _Guest:
+    """What one client's run keeps here."""
+
+    def __init__(self, device: str | int | None) -> None:
+        self.folder = tempfile.TemporaryDirectory(prefix="aclrun-", ignore_cleanup_errors=True)
+        self.worker = Worker(Setup(device, Path(self.folder.name), has_neighbours=False))
+
+
+_guests: dict[str, _Guest] = {}
+# A worker stands for one device, however many threads it was started with.
+_device_is_free = threading.Lock()
+
+
+def run(run_id: str, device: str | int | None, parcel: Parcel, contents: Mapping[str, bytes]) -> Outcome | Unfit:
+    from distributed import get_worker
+
+    # Dask starts its workers as daemons, which Python forbids to have children. Ours end with their parent.
+    multiprocessing.current_process().daemon = False
+    with _device_is_free:
+        if (guest := _guests.get(run_id)) is None:
+            # A client that was killed never said goodbye.
+            for other in list(_guests):
+                end(other)
+            guest = _guests[run_id] = _Guest(device)
+        try:
+            return guest.worker.run(parcel.unpacked(Path(guest.folder.name), contents))
+        except NoDeviceError as error:
+            return Unfit(get_worker().address, str(error))
+
+
+def end(run_id: str) -> None:
+    if guest := _guests.pop(run_id, None):
+        guest.worker.stop()
+        guest.folder.cleanup()
