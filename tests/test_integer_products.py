@@ -76,6 +76,11 @@ def test_the_trial_and_a_product_compile_to_each_cpus_instruction(name, describe
         assert re.search(rf"^\s+{instruction}\s", done.stdout, re.MULTILINE), done.stderr
 
 
+def test_malis_dot_product_is_tried_only_where_the_device_lists_it():
+    assert "arm_dot" not in dots.trial_source(dots.worth_trying(["cl_khr_fp16"]))
+    assert "arm_dot" in dots.trial_source(dots.worth_trying(["cl_arm_integer_dot_product_int8"]))
+
+
 def test_gemmlowp_wraps_floors_and_clips(device):
     a, b = (np.random.default_rng(0).integers(0, 256, shape, np.uint8) for shape in ((13, 37), (37, 19)))
     stage = {"a_offset": -70_000, "b_offset": 5, "output_offset": -9, "output_mult_int": 100_003, "shift": 22}

@@ -21,6 +21,8 @@ class Dot:
     """What a compiler that offers it defines."""
     signed: tuple[bool, bool] | None = None
     """Which operands' bytes must be signed, if it cannot take either."""
+    extension: str | None = None
+    """One that the device must list. Some compilers define every extension's macro."""
 
     @property
     def header(self) -> str:
@@ -35,7 +37,7 @@ INSTRUCTIONS = (
     Dot("pmaddwd256", 2, 8, "defined(__AVX2__) && !defined(__AVX512F__)"),
     Dot("sdot", 4, 4, "defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)", (True, True)),
     Dot("dp4a", 4, 4, "defined(__NV_CL_C_VERSION)"),
-    Dot("arm_dot", 4, 4, "defined(cl_arm_integer_dot_product_int8)", (True, True)),
+    Dot("arm_dot", 4, 4, "defined(cl_arm_integer_dot_product_int8)", (True, True), "cl_arm_integer_dot_product_int8"),
 )
 """The fastest first."""
 BY_NAME = {dot.name: dot for dot in (BYTES, *INSTRUCTIONS)}
@@ -52,6 +54,10 @@ class Arithmetic:
 
 TRIAL_WORDS = (0xFFFE80FD, 0x7F7E8180)
 """Large enough to show an instruction that saturates, or that takes other signs."""
+
+
+def worth_trying(extensions: Sequence[str]) -> list[Dot]:
+    return [dot for dot in INSTRUCTIONS if dot.extension in (None, *extensions)]
 
 
 def trial_source(dots: Sequence[Dot]) -> str:

@@ -58,7 +58,7 @@ class Device:
             self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
             self.fast_queue = cl.CommandQueue(self.context)
             self.build = lru_cache(_BUILDS_KEPT)(self._build)
-            self.info = self._describe(*self._trial())
+            self.info = self._describe(*self._trial(dots.worth_trying(handle.extensions.split())))
             self.info = replace(self.info, matrix_units=working_matrix_units(self))
 
     def _build(self, source: str) -> cl.Program:
@@ -116,7 +116,7 @@ class Device:
         described.buffer = over
         return cl.Image(self.context, cl.mem_flags.READ_WRITE, form, desc=described)
 
-    def _trial(self, candidates: Sequence[Dot] = dots.INSTRUCTIONS) -> tuple[int, int, str]:
+    def _trial(self, candidates: Sequence[Dot]) -> tuple[int, int, str]:
         """A device can be listed and still fail every build. Returns its lanes, registers and integer dot."""
         try:
             kernel = cl.Kernel(self.build(dots.trial_source(candidates)), "trial")
