@@ -56,10 +56,26 @@ def run_case(
         from .verifier.reference import host_bytes
 
         spare = max(map(host_bytes, plan.groups), default=0) + sum(t.nbytes for t in plan.graph.outputs.values())
-        return measure(case, Loaded(case, plan, device(), spare, choose or tuned_choice), answers, repeat)
+        outcome = measure(case, Loaded(case, plan, device(), spare, choose or tuned_choice), answers, repeat)
+        return _beside_generated(outcome, case, plan, device(), repeat) if case.kernel else outcome
 
     outcome = _against_expectations(case, fuse, ran)
     return replace(outcome, result=against_known_failure(case, outcome.result, lambda: device().info.name))
+
+
+def _beside_generated(outcome: Outcome, case: Case, plan: Plan, device: Device, repeat: int) -> Outcome:
+    """Adds the time of the kernels that a workload's own one replaces."""
+    from .model import Loaded
+
+    result = outcome.result
+    try:
+        executable = Loaded(replace(case, kernel=None), plan, device).executable
+        executable.run(executable.per_run)
+        result = replace(result, generated_time_ms=executable.time(repeat).whole)
+    except (DeviceError, WorkloadError) as error:
+        reason = str(error).partition("\n")[0]
+        result = replace(result, warnings=(*result.warnings, f"the generated kernels were not timed: {reason}"))
+    return replace(outcome, result=result)
 
 
 def against_known_failure(case: Case, result: CaseResult, device_name: Callable[[], str]) -> CaseResult:
@@ -79,6 +95,10 @@ def _against_expectations(case: Case, fuse: bool, work: Callable[[Plan, Mapping[
     expect = case.expect
     try:
         plan = make_plan(build_graph(case), fuse)
+        if case.kernel:
+            from .generator.own_kernel import own_program
+
+            own_program(case.kernel, plan.graph)
         outcome = work(plan, known_answers(case, plan.graph.outputs))
     except WorkloadError as error:
         return Outcome(refused(case.id, error, expect.error))
@@ -112,7 +132,8 @@ def refused(identifier: str, error: WorkloadError, expected: str | None = None) 
 
 def measure(case: Case, loaded: Loaded, answers: Mapping[Tensor, Array], repeat: int) -> Outcome:
     """Times, then verifies: numpy's threads go on spinning after a product, and would slow the kernels."""
-    from .verifier.verification import poison, verify
+    from .verifier.checked_run import poison
+    from .verifier.verification import verify
 
     executable = loaded.executable
     poison(executable)
@@ -128,16 +149,16 @@ def measure(case: Case, loaded: Loaded, answers: Mapping[Tensor, Array], repeat:
         time_ms=timing.whole,
         compile_ms=executable.compile_seconds * 1e3,
         kernels=tuple(
-            _kernel_result(kernel, timing, comparison)
+            _kernel_result(kernel, timing, comparison, kernel not in verdict.faulty)
             for kernel, comparison in verdict.comparisons.items()
-            if not kernel.group.const
+            if case.kernel or not kernel.group.const
         ),
         error_map=verdict.error_map,
     )
     return Outcome(result, {tensor.name: array for tensor, array in outputs.items()})
 
 
-def _kernel_result(kernel: Kernel, timing: Timing, comparison: Comparison) -> KernelResult:
+def _kernel_result(kernel: Kernel, timing: Timing, comparison: Comparison, passed: bool) -> KernelResult:
     launches = tuple(
         LaunchResult(name=launch.entry, time_ms=timing.launches[launch])
         for launch in kernel.launches
@@ -153,7 +174,7 @@ def _kernel_result(kernel: Kernel, timing: Timing, comparison: Comparison) -> Ke
         launches=launches,
         flops=kernel.flops,
         bytes=sum(tensor.nbytes for tensor in (*kernel.group.inputs, *kernel.group.stored)),
-        passed=not comparison.wrong,
+        passed=passed,
         error=comparison.worst.error,
         bound=comparison.worst.allowed,
         unchecked=comparison.unchecked,

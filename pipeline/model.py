@@ -14,10 +14,12 @@ from .core.errors import Code, Refusal, UsageError, WorkloadError, suggestion
 from .core.limits import describe_bytes
 from .core.tensor import Tensor
 from .generator.generate import Chooser, generate
+from .generator.own_kernel import own_program, passed_intermediates
 from .planner.fusion import Plan
 from .runner.device import Device
 from .runner.executable import Executable
 from .runner.records import tuned_choice
+from .verifier.reference import end_to_end
 from .workload.arrays import convert, natural_dtype
 from .workload.cases import Case
 
@@ -30,21 +32,34 @@ class Loaded:
     ) -> None:
         """`spare_bytes` is the host memory that the caller will need besides."""
         self.plan = plan
+        own = own_program(case.kernel, plan.graph) if case.kernel else None
+        self._intermediates = passed_intermediates(own, plan.graph) if own else []
         try:
-            self.executable = Executable(device, lambda info: generate(plan, info, choose))
+            self.executable = Executable(device, lambda info: own or generate(plan, info, choose))
             program = self.executable.program
-            used = [given for given in case.inputs.values() if given and given.tensor in program.buffer_of]
+            read = {*program.buffer_of, *(tensor for group in plan.groups for tensor in group.inputs)}
+            used = [given for given in case.inputs.values() if given and given.tensor in read]
             shared = sum(program.buffer_bytes) if device.info.is_cpu else 0
             _check_host_memory(sum(given.tensor.nbytes for given in used) + shared + spare_bytes)
         except Refusal as refusal:
             raise WorkloadError([case.place.at("tensors").problem(refusal.code, refusal.message, key=True)]) from None
         self.executable.allocate()
         self.inputs = {given.tensor: given.data() for given in used}
+        self.inputs |= self.intermediates(self.inputs)
         self.write(self.inputs, setup=True)
+
+    def intermediates(self, inputs: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
+        """The reference values of those that a workload's own kernel takes as arguments."""
+        if not self._intermediates:
+            return {}
+        values = end_to_end(self.plan.graph, inputs, self._intermediates)
+        with np.errstate(over="ignore"):
+            return {tensor: np.asarray(values[tensor], tensor.dtype.numpy, order="C") for tensor in self._intermediates}
 
     def write(self, arrays: Mapping[Tensor, Array], setup: bool) -> None:
         for tensor, array in arrays.items():
-            self.executable.write(tensor, array)
+            if tensor in self.executable.program.buffer_of:
+                self.executable.write(tensor, array)
         if setup:
             self.executable.run([launch for launch in self.executable.program.launches if launch.once])
 
@@ -73,6 +88,8 @@ class Model:
         given = {tensor: array for tensor, array in given.items() if tensor in loaded.inputs}
         changes = {tensor: loaded.inputs[tensor] for tensor in self._replaced} | given
         self._replaced = set(changes)
+        if changes:
+            changes |= loaded.intermediates(loaded.inputs | changes)
         loaded.write(changes, setup=any(tensor.const for tensor in changes))
         self._replaced = set(given)
         loaded.executable.run(loaded.executable.per_run)

@@ -6,7 +6,9 @@ INLINE V(float) V(load_halves_x)(__global const half *address) {
 #if WIDTH == 8
   return __builtin_ia32_vcvtph2ps256(eights[0]);
 #else
-  return (float16)((float8)__builtin_ia32_vcvtph2ps256(eights[0]), (float8)__builtin_ia32_vcvtph2ps256(eights[1]));
+  /* Older compilers convert the built-in's type by assignment, and refuse a cast. */
+  const float8 low = __builtin_ia32_vcvtph2ps256(eights[0]), high = __builtin_ia32_vcvtph2ps256(eights[1]);
+  return (float16)(low, high);
 #endif
 #else
   return V(vload_half)(0, address);

@@ -80,6 +80,8 @@ class CaseResult:
     warnings: tuple[str, ...] = ()
     time_ms: float | None = None
     compile_ms: float | None = None
+    generated_time_ms: float | None = None
+    """Beside a workload's own kernel: the time of the generated ones."""
     baseline_ms: float | None = None
     duration_ms: float = 0.0
     """All the work on the case, by the wall clock."""

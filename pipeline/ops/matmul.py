@@ -42,7 +42,7 @@ class _Side:
     @property
     def kept(self) -> Shape:
         shape = self.operand.shape
-        return () if len(shape) == 1 else (shape[-2 if self.sums_last_axis else -1],)
+        return () if len(shape) < 2 else (shape[-2 if self.sums_last_axis else -1],)
 
     def coordinates(self, batch: Sequence[Index], kept: Index, summed: Index) -> tuple[Index, ...]:
         matrix = (kept, summed) if self.sums_last_axis else (summed, kept)

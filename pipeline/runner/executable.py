@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -15,8 +15,14 @@ from ..core.dtypes import Array
 from ..core.errors import Code, DeviceError, Refusal
 from ..core.limits import describe_bytes
 from ..core.tensor import Image, Tensor
+from ..generator.own_kernel import OwnLaunch
 from ..generator.program import Launch, Program
+from ..workload.own_kernel import Literal
+from . import own_kernel
 from .device import Device, driver_errors
+
+GUARD_BYTES = 2**14
+"""Spare memory on each side of a buffer. It is a multiple of any alignment that a device or a kernel needs."""
 
 
 @dataclass(frozen=True)
@@ -47,23 +53,37 @@ class Executable:
         self.per_run = [launch for launch in self.program.launches if not launch.once]
         self._unlaunched = set(self._kernels)
         # A kernel keeps no reference to its arguments, so the buffers must live here.
+        self._allocations: list[cl.Buffer] = []
         self._buffers: list[cl.Buffer] = []
         self._images: dict[Image, cl.Image] = {}
 
     def allocate(self) -> None:
         with driver_errors():
-            self._buffers = [self.device.allocate(size) for size in self.program.buffer_bytes]
+            self._allocations = [self.device.allocate(size + 2 * GUARD_BYTES) for size in self.program.buffer_bytes]
+            self._buffers = [
+                whole.get_sub_region(GUARD_BYTES, whole.size - 2 * GUARD_BYTES) for whole in self._allocations
+            ]
             self._images = {
                 image: self.device.image(image, self.buffer(image.over) if image.over else None)
                 for image in self.program.images
             }
             for launch, kernel in self._kernels.items():
-                for position, tensor in enumerate(launch.arguments):
-                    kernel.set_arg(position, self._images[tensor] if isinstance(tensor, Image) else self.buffer(tensor))
+                for position, given in enumerate(
+                    launch.signature if isinstance(launch, OwnLaunch) else launch.arguments
+                ):
+                    kernel.set_arg(position, self._argument(given))
+
+    def _argument(self, given: Tensor | Literal) -> Any:
+        if isinstance(given, Literal):
+            return own_kernel.argument(given)
+        return self._images[given] if isinstance(given, Image) else self.buffer(given)
 
     def _build(self, launch: Launch) -> cl.Kernel:
         start = time.perf_counter()
-        kernel = self.device.kernel(launch)
+        with driver_errors():
+            kernel = (
+                own_kernel.build(self.device, launch) if isinstance(launch, OwnLaunch) else self.device.kernel(launch)
+            )
         self.compile_seconds += time.perf_counter() - start
         return kernel
 
@@ -101,10 +121,29 @@ class Executable:
         with driver_errors():
             cl.enqueue_fill_buffer(self.device.queue, self.buffer(tensor), pattern, 0, tensor.nbytes)
 
+    def _guards(self, tensor: Tensor) -> tuple[cl.Buffer, tuple[int, int]]:
+        """The second follows the tensor itself, which may be smaller than the buffer that it shares."""
+        return self._allocations[self.program.buffer_of[tensor]], (0, GUARD_BYTES + tensor.nbytes)
+
+    def fill_guards(self, tensor: Tensor, byte: int) -> None:
+        whole, offsets = self._guards(tensor)
+        with driver_errors():
+            for offset in offsets:
+                cl.enqueue_copy(self.device.queue, whole, np.full(GUARD_BYTES, byte, np.uint8), dst_offset=offset)
+
+    def read_guards(self, tensor: Tensor) -> Array:
+        """Two rows: the bytes before the tensor, and those after it."""
+        whole, offsets = self._guards(tensor)
+        guards = np.empty((2, GUARD_BYTES), np.uint8)
+        with driver_errors():
+            for guard, offset in zip(guards, offsets, strict=True):
+                cl.enqueue_copy(self.device.queue, guard, whole, src_offset=offset)
+        return guards
+
     def enqueue(self, launches: Iterable[Launch], queue: cl.CommandQueue | None = None) -> list[cl.Event]:
         queue, kernels = queue or self.device.queue, self._kernels
         return [
-            cl.enqueue_nd_range_kernel(queue, kernels[launch], launch.global_size, launch.local_size)
+            cl.enqueue_nd_range_kernel(queue, kernels[launch], launch.global_size, launch.local_size or None)
             for launch in launches
         ]
 
@@ -145,7 +184,7 @@ class Executable:
 
 def _check_memory(program: Program, device: DeviceInfo) -> None:
     largest = max(program.buffer_of, key=lambda tensor: tensor.nbytes)
-    if largest.nbytes > device.max_buffer_bytes:
+    if largest.nbytes + 2 * GUARD_BYTES > device.max_buffer_bytes:
         most = f"a buffer on {device.name} holds at most {describe_bytes(device.max_buffer_bytes)}"
         raise Refusal(Code.LIMIT, f"{largest} takes {describe_bytes(largest.nbytes)}, and {most}")
     if (

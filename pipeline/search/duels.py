@@ -40,7 +40,7 @@ class _Arena:
     def __init__(self, entry: Entry, wanted: str | None, problem: str) -> None:
         case = entry.case()
         inputs = {name: given and replace(given, make=cache(given.make)) for name, given in case.inputs.items()}
-        self._case = replace(case, inputs=inputs)
+        self._case = replace(case, inputs=inputs, kernel=None)
         self._plan = make_plan(build_graph(self._case))
         self._device, self._problem = select(wanted), problem
         self._loaded: dict[Strategy, Loaded] = {}

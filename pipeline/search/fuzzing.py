@@ -37,7 +37,7 @@ def random_trial(seed: int, number: int, may_pose: bool) -> Trial:
     return Trial(f"fuzz-{seed}-{number}", workload, Variant(pose if may_pose else None, choice, fuse))
 
 
-def _of_kind(kind: type[Operator]) -> list[Operator]:
+def _of_kind(kind: type) -> list[Operator]:
     return [operator for operator in OPERATORS.values() if isinstance(operator, kind)]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..core.tensor import Tensor
 from ..planner.fusion import Group
 from .interval import Interval, distance, same
 from .reference import Block, evaluate_blocks, part
+from .strength import Strength, strength_of
 
 Tolerance = tuple[float, float]
 """rtol and atol."""
@@ -56,6 +57,7 @@ class Comparison:
     unchecked: int
     worst: Element
     """A wrong element if there is one, and of those the farthest out for its bound."""
+    strengths: tuple[Strength, ...]
     misses: tuple[Misses, ...] = ()
 
     @staticmethod
@@ -65,6 +67,7 @@ class Comparison:
             sum(each.wrong for each in parts),
             sum(each.unchecked for each in parts),
             max((each.worst for each in parts), key=lambda element: element.severity),
+            tuple(strength for each in parts for strength in each.strengths),
             tuple(misses for each in parts for misses in each.misses),
         )
 
@@ -97,11 +100,12 @@ def compare(tensor: Tensor, block: Block, got: Array, expected: Interval, tolera
 
     count = int(np.count_nonzero(wrong))
     unchecked = got.size - int(np.count_nonzero(np.broadcast_to(checked, got.shape)))
+    strengths = (strength_of(tensor, value, low, high, expected.unchecked),)
     if not count:
-        return Comparison(got.size, 0, unchecked, element(int(np.argmax(ranking))))
+        return Comparison(got.size, 0, unchecked, element(int(np.argmax(ranking))), strengths)
     worst = tuple(map(element, np.argsort(-ranking, axis=None, kind="stable")[: min(count, WORST_SHOWN)]))
     misses = Misses(tensor, block, wrong, value[wrong], got[wrong], worst)
-    return Comparison(got.size, count, unchecked, worst[0], (misses,))
+    return Comparison(got.size, count, unchecked, worst[0], strengths, (misses,))
 
 
 def _as_stored(values: Array, dtype: DType) -> Array:
@@ -122,7 +126,7 @@ def compare_group(
     """`arrays` has the group's inputs as the device held them, and what it stored."""
 
     def inspect(block: Block, results: Mapping[Tensor, Interval]) -> Comparison:
-        parts = [compare(t, block, part(arrays[t], block), results[t], tolerance) for t in group.stored]
+        parts = [compare(t, block, part(arrays[t], block), results[t], tolerance) for t in results]
         return Comparison.merged(parts)
 
     return Comparison.merged(evaluate_blocks(group, arrays, inspect, wide))
@@ -152,4 +156,4 @@ def compare_known(
         ends = np.where(agrees, low, answer - radius), np.where(agrees, high, answer + radius)
         return compare(tensor, block, got, Interval(answer, *ends), None)
 
-    return Comparison.merged(evaluate_blocks(group, arrays, inspect))
+    return Comparison.merged(evaluate_blocks(replace(group, stored=(tensor,)), arrays, inspect))

@@ -1,15 +1,16 @@
 """Says what is wrong with a tensor: how much, where, and by what pattern."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from ..core.dtypes import Array
 from ..core.results import ErrorMap
+from ..core.tensor import Tensor
+from ..planner.fusion import Group
+from .checked_run import UNWRITTEN
 from .comparison import WORST_SHOWN, Comparison
-
-UNWRITTEN = 0xFF
-"""The byte that fills a result before the checked run."""
 
 _MAP_CELLS = 64
 _FEWEST_FOR_A_TREND = 4
@@ -41,14 +42,30 @@ class Diagnosis:
         return "\n  ".join([*lines, *(f"in '{self._tensor.name}' {element}" for element in worst)])
 
     def error_map(self) -> ErrorMap:
-        shape = self._wrong.shape
-        counts = self._wrong.reshape(-1, shape[-1] if shape else 1)
-        rows, columns = (np.linspace(0, size, min(size, _MAP_CELLS) + 1).astype(int) for size in counts.shape)
-        bands = np.stack([band.sum(axis=0) for band in np.split(counts, rows[1:-1])])
-        shares = np.add.reduceat(bands, columns[:-1], axis=1) / np.outer(np.diff(rows), np.diff(columns))
-        # Rounded up, so that one wrong element in a large cell still shows.
-        grid = (np.ceil(shares * 1e4) / 1e4).tolist()
-        return ErrorMap(tensor=self._tensor.name, shape=shape, grid=tuple(map(tuple, grid)))
+        return error_map(self._tensor, self._wrong)
+
+
+def origin(group: Group) -> str:
+    """Where its operators stand in the workload, such as `dense.yaml:7-9,12`."""
+    source = group.nodes[0].place.source
+    numbers = [source.locate(node.place.path).line if source.lines else node.position for node in group.nodes]
+    runs = [
+        [number for _, number in run]
+        for _, run in itertools.groupby(enumerate(sorted(set(numbers))), key=lambda pair: pair[1] - pair[0])
+    ]
+    listed = ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+    return f"{source.name}:{listed}" if source.lines else f"ops[{listed}]"
+
+
+def error_map(tensor: Tensor, wrong: Array) -> ErrorMap:
+    shape = wrong.shape
+    counts = wrong.reshape(-1, shape[-1] if shape else 1)
+    rows, columns = (np.linspace(0, size, min(size, _MAP_CELLS) + 1).astype(int) for size in counts.shape)
+    bands = np.stack([band.sum(axis=0) for band in np.split(counts, rows[1:-1])])
+    shares = np.add.reduceat(bands, columns[:-1], axis=1) / np.outer(np.diff(rows), np.diff(columns))
+    # Rounded up, so that one wrong element in a large cell still shows.
+    grid = (np.ceil(shares * 1e4) / 1e4).tolist()
+    return ErrorMap(tensor=tensor.name, shape=shape, grid=tuple(map(tuple, grid)))
 
 
 def _places(wrong: Array) -> Iterator[str]:

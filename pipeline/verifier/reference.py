@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -10,6 +11,8 @@ import numpy as np
 
 from ..core.dtypes import Array, DType
 from ..core.tensor import Operand, PerChannel, Scalar, Shape, Tensor
+from ..ops.contraction import Contracting
+from ..ops.pointwise import Pointwise
 from ..planner.fusion import Group
 from ..planner.graph import Graph, Node
 from .bounds import propagate
@@ -29,27 +32,42 @@ def evaluate_blocks(
     inspect: Callable[[Block, Mapping[Tensor, Interval]], Finding],
     wide: bool = False,
 ) -> list[Finding]:
-    """Calls `inspect` with each block of the results. Only the root needs its operands whole."""
+    """Calls `inspect` with each block of the results that share a shape. Only a root needs its operands whole."""
+    by_shape: defaultdict[Shape, list[Tensor]] = defaultdict(list)
+    for tensor in group.stored:
+        by_shape[tensor.stored_shape].append(tensor)
+    return [found for stored in by_shape.values() for found in _of_one_shape(group, stored, inputs, inspect, wide)]
+
+
+def _of_one_shape(
+    group: Group,
+    stored: Sequence[Tensor],
+    inputs: Mapping[Tensor, Array],
+    inspect: Callable[[Block, Mapping[Tensor, Interval]], Finding],
+    wide: bool,
+) -> list[Finding]:
     nodes = group.nodes
+    roots = {node.result for node in nodes if not isinstance(node.operator, Pointwise)}
+    read = [*stored, *(each for node in _needed(nodes, stored, roots) for each in node.call.operands)]
     # These do not line up with a block of the results, so they are worked out first.
-    early: list[Operand] = [group.root.result] if group.root else []
-    tail = _needed(nodes, group.stored, early)
-    early += [each for node in tail for each in node.call.operands if isinstance(each, PerChannel)]
+    early: list[Operand] = [each for each in read if each in roots or isinstance(each, PerChannel)]
     with np.errstate(all="ignore"):
         whole = _evaluate(group, early, {}, lambda tensor: Interval.of_stored(inputs[tensor]), wide)
 
     def one(block: Block) -> Finding:
         known = {operand: interval.map(lambda array: part(array, block)) for operand, interval in whole.items()}
         with np.errstate(all="ignore"):
-            results = _evaluate(group, group.stored, known, lambda t: Interval.of_stored(part(inputs[t], block)), wide)
+            results = _evaluate(group, stored, known, lambda t: Interval.of_stored(part(inputs[t], block)), wide)
             return inspect(block, results)
 
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        return list(pool.map(one, _blocks(group.stored[0].stored_shape)))
+        return list(pool.map(one, _blocks(stored[0].stored_shape)))
 
 
-def end_to_end(graph: Graph, inputs: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
-    """Every tensor of the graph, with no rounding between kernels."""
+def end_to_end(
+    graph: Graph, inputs: Mapping[Tensor, Array], wanted: Iterable[Tensor] | None = None
+) -> dict[Tensor, Array]:
+    """The `wanted` tensors, by default all, with no rounding between kernels."""
 
     def value(operand: Operand) -> Array:
         if isinstance(operand, PerChannel):
@@ -58,7 +76,7 @@ def end_to_end(graph: Graph, inputs: Mapping[Tensor, Array]) -> dict[Tensor, Arr
 
     with np.errstate(all="ignore"):
         values = {tensor: Interval.of_stored(array).value for tensor, array in inputs.items()}
-        for node in graph.nodes:
+        for node in graph.nodes if wanted is None else _needed(graph.nodes, wanted, ()):
             values[node.result] = node.operator.reference(node.call, list(map(value, node.call.operands)))
     return values
 
@@ -115,7 +133,7 @@ def _evaluate(
 
     for node in _needed(group.nodes, results, known):
         operands = list(map(interval, node.call.operands))
-        if group.rounds_operands and node is group.root:
+        if group.rounds_operands and isinstance(node.operator, Contracting):
             operands[:2] = (
                 each.map(_as_f16) if operand.dtype is DType.F16 and operand not in group.inputs else each
                 for each, operand in zip(operands, node.call.inputs, strict=False)

@@ -1,7 +1,7 @@
 """Runs a program one kernel at a time, and checks each against what it really read."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,34 +10,32 @@ from ..core.dtypes import Array
 from ..core.results import ErrorMap
 from ..core.tensor import Tensor
 from ..generator.program import Kernel, assemble
+from ..ops.packing import unpacked
 from ..planner.graph import Graph
 from ..runner.executable import Executable
+from .checked_run import CheckedRun, bits
 from .comparison import Comparison, Tolerance, compare_group, compare_known
-from .diagnosis import UNWRITTEN, Diagnosis
+from .diagnosis import Diagnosis, error_map, origin
 from .reference import end_to_end
-
-# Any one pattern could be the right answer. An element that is never written cannot match both.
-_CHECKED_POISON = UNWRITTEN
-_PRODUCTION_POISON = 0x7B
+from .strength import weakness
 
 
 @dataclass
 class Verdict:
     comparisons: dict[Kernel, Comparison] = field(default_factory=dict)
+    faulty: set[Kernel] = field(default_factory=set)
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     error_map: ErrorMap | None = None
 
-    def fail(self, headline: str, comparison: Comparison) -> None:
+    def blame(self, kernel: Kernel, fault: str) -> None:
+        self.faulty.add(kernel)
+        self.failures.append(f"{kernel.name} ({origin(kernel.group)}) {fault}")
+
+    def explained(self, comparison: Comparison) -> str:
         diagnosis = Diagnosis(comparison)
-        self.failures.append(f"{headline}: {diagnosis.explanation()}")
         self.error_map = self.error_map or diagnosis.error_map()
-
-
-def poison(executable: Executable) -> None:
-    """Overwrites all that a run writes, ahead of the production runs."""
-    for tensor in dict.fromkeys(tensor for launch in executable.per_run for tensor in launch.writes):
-        executable.fill(tensor, _PRODUCTION_POISON)
+        return diagnosis.explanation()
 
 
 def verify(
@@ -50,24 +48,28 @@ def verify(
 ) -> Verdict:
     """`produced` has the outputs of a production run, which must equal the checked run's bit for bit."""
     verdict = Verdict()
-    unrounded = end_to_end(graph, inputs) if answers else {}
+    unrounded = end_to_end(graph, inputs, answers) if answers else {}
     kernels = executable.program.kernels
     arrays = dict(inputs)
+    # The production runs may have damaged them.
+    for tensor in inputs.keys() & executable.program.buffer_of.keys():
+        executable.write(tensor, inputs[tensor])
     readers = Counter(tensor for kernel in kernels for tensor in kernel.group.inputs)
     for kernel in kernels:
         group = kernel.group
-        arrays |= _run_poisoned(executable, kernel)
+        run = CheckedRun(executable, kernel)
+        for trespass in run.trespasses(arrays):
+            verdict.blame(kernel, trespass)
+        arrays |= run.results
         comparison = verdict.comparisons[kernel] = _judged(executable, kernel, arrays, tolerance, verdict)
         if comparison.wrong:
-            verdict.fail(f"{kernel.name} disagrees with numpy", comparison)
-        if comparison.unchecked:
-            count = f"{comparison.unchecked} of {comparison.elements} elements"
-            verdict.warnings.append(f"{kernel.name}: {count} lie too near a pole or an overflow to be checked")
+            verdict.blame(kernel, f"disagrees with numpy: {verdict.explained(comparison)}")
+        verdict.warnings += _doubts(kernel, comparison, answers)
         for tensor in group.stored:
             if tensor in answers:
                 known = compare_known(group, arrays, tensor, answers[tensor], unrounded[tensor], tolerance)
                 if known.wrong:
-                    verdict.fail("expect.values is not met", known)
+                    verdict.failures.append(f"expect.values is not met: {verdict.explained(known)}")
         readers.subtract(group.inputs)
         for tensor in (*group.inputs, *group.stored):
             if not readers[tensor] and tensor not in produced:
@@ -79,22 +81,24 @@ def verify(
             and not np.allclose(array, answers[tensor].astype(array.dtype), 0, 0, True)
         ):
             verdict.failures.append(f"expect.values is not met: the input '{tensor.name}' has other values")
-        if not verdict.failures and not np.array_equal(_bits(array), _bits(arrays[tensor])):
-            causes = "an element is never written, or the kernel has a race"
-            verdict.failures.append(f"'{tensor.name}' differs between two runs on the same inputs: {causes}")
+        if not verdict.failures and (differs := bits(array) != bits(arrays[tensor])).any():
+            count = f"in {np.count_nonzero(differs)} of {differs.size} elements"
+            causes = "an element is never written or is read first, a read is out of bounds, or there is a race"
+            verdict.failures.append(f"'{tensor.name}' differs between two runs on the same inputs, {count}: {causes}")
+            verdict.error_map = error_map(tensor, differs)
     return verdict
 
 
-def _bits(array: Array) -> Array:
-    return array.view(f"u{array.itemsize}")
-
-
-def _run_poisoned(executable: Executable, kernel: Kernel) -> dict[Tensor, Array]:
-    for launch in kernel.launches:
-        for tensor in launch.writes:
-            executable.fill(tensor, _CHECKED_POISON)
-    executable.run(kernel.launches)
-    return {tensor: executable.read(tensor) for tensor in kernel.group.stored}
+def _doubts(kernel: Kernel, comparison: Comparison, answered: Container[Tensor]) -> list[str]:
+    doubts = []
+    if comparison.unchecked:
+        count = f"{comparison.unchecked} of {comparison.elements} elements"
+        doubts.append(f"{kernel.name}: {count} lie too near a pole or an overflow to be checked")
+    # Whoever writes down an answer has chosen it, be it zero or saturated.
+    weaknesses = (weakness(tensor, comparison.strengths) for tensor in kernel.group.stored if tensor not in answered)
+    if not comparison.wrong and (found := next(filter(None, weaknesses), None)):
+        doubts.append(f"{kernel.name}: weak test: {found}")
+    return doubts
 
 
 def _judged(
@@ -109,16 +113,27 @@ def _judged(
     first = compare_group(group, arrays, tolerance)
     if not first.wrong or tolerance or not group.root or compare_group(group, arrays, None, wide=True).wrong:
         return first
-    alone = Executable(executable.device, lambda _: assemble([kernel], (*group.inputs, *group.stored)))
+    taken = dict.fromkeys([*group.inputs, *(t for launch in kernel.launches for t in launch.arguments if t in arrays)])
+    alone = Executable(executable.device, lambda _: assemble([kernel], (*taken, *group.stored)))
     alone.allocate()
     random = np.random.default_rng(0)
-    shuffled = {
-        tensor: random.permuted(arrays[tensor]) if tensor.dtype.is_float else arrays[tensor] for tensor in group.inputs
-    }
+    shuffled = {tensor: _shuffled(tensor, arrays[tensor], random) for tensor in taken if tensor not in group.stored}
     for tensor, array in shuffled.items():
         alone.write(tensor, array)
-    second = compare_group(group, shuffled | _run_poisoned(alone, kernel), None)
+    second = compare_group(group, shuffled | CheckedRun(alone, kernel).results, None)
     if second.wrong:
         return first
     verdict.warnings.append(f"{kernel.name}: the data is ordered along the sum, so it passed only once shuffled")
     return second
+
+
+def _shuffled(tensor: Tensor, array: Array, random: np.random.Generator) -> Array:
+    if not tensor.dtype.is_float:
+        return array
+    if not tensor.packing:
+        return random.permuted(array)
+    # The padding must stay zero.
+    places = unpacked(np.arange(array.size).reshape(array.shape), tensor.packing, tensor.shape).ravel()
+    flat = array.flatten()
+    flat[places] = random.permuted(flat[places])
+    return flat.reshape(array.shape)

@@ -15,6 +15,7 @@ from ..ops import OPERATORS
 from ..ops.base import Attribute, Operator
 from . import parameters, schema
 from .inputs import Input, declare
+from .own_kernel import OwnKernel, read_kernel
 from .source import Place, Source
 from .validation import fold_case, validate
 
@@ -73,6 +74,7 @@ class Case:
     outputs: tuple[str, ...] = ()
     expect: Expectations = Expectations()
     problems: tuple[Problem, ...] = ()
+    kernel: OwnKernel | None = None
 
 
 def expected_error(source: Source) -> Code | None:
@@ -160,10 +162,12 @@ class Workload:
             expect = entries.expectations(self.data.get("expect", {}))
             inputs = entries.inputs(self.data["tensors"], seed, overrides.inputs)
             steps = tuple(entries.step(entry, position) for position, entry in enumerate(self.data["ops"]))
+            kernel = entries.kernel(self.data.get("kernel"))
         except WorkloadError as error:
             return Case(identifier, self.place, swept, expect=expect, problems=error.problems)
         outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
-        return Case(identifier, self.place, swept, inputs, steps, outputs, expect, (*self.problems, *entries.problems))
+        problems = (*self.problems, *entries.problems)
+        return Case(identifier, self.place, swept, inputs, steps, outputs, expect, problems, kernel)
 
 
 class _Entries:
@@ -219,6 +223,17 @@ class _Entries:
                 except Refusal as refusal:
                     self.problems.append(place.refused(refusal))
         return inputs
+
+    def kernel(self, raw: Any) -> OwnKernel | None:
+        place = self._top.at("kernel")
+        entry, sound = self._substituted(raw, place)
+        if entry is None or not sound or not (entry := self._valid(entry, schema.KERNEL, place, "kernel")):
+            return None
+        try:
+            return read_kernel(entry, place)
+        except Refusal as refusal:
+            self.problems.append(place.refused(refusal))
+            return None
 
     def step(self, raw: Any, position: int) -> Step:
         place = self._top.at("ops", position)

@@ -114,6 +114,35 @@ EXPECT = _mapping(
     },
 )
 
+
+def _sizes(description: str) -> Schema:
+    size = {"minimum": 1, "maximum": 2**32 - 1}
+    return _typed(["array", "integer"], description, **size, items={"type": "integer", **size}, minItems=1, maxItems=3)
+
+
+_ARGUMENT = _mapping(
+    "A tensor's name, a number, or local memory.",
+    {
+        "s32": _typed("integer", "Passed as an int.", minimum=-(2**31), maximum=2**31 - 1),
+        "f32": _typed("number", "Passed as a float."),
+        "local": _typed("integer", "Bytes for a __local pointer.", minimum=1, maximum=2**31 - 1),
+    },
+) | {"type": ["string", "object"]}
+
+KERNEL = _mapping(
+    "An OpenCL kernel to run instead of generated ones. It is verified against ops.",
+    {
+        "file": _typed("string", "A file of OpenCL C, relative to the workload."),
+        "source": _typed("string", "OpenCL C."),
+        "entry": _typed("string", "The name of the __kernel function."),
+        "args": _typed("array", "Its arguments, in order.", items=_ARGUMENT),
+        "global": _sizes("The global size."),
+        "local": _sizes("The work-group size; by default the driver's choice."),
+        "defines": _typed("object", "Macros.", additionalProperties={"type": ["string", "number", "boolean"]}),
+    },
+    required=["entry", "args", "global"],
+)
+
 _SWEEP_VALUES = {"type": "array", "minItems": 1}
 _SETTABLE = {"pattern": r"^[^=\s]+$"}
 
@@ -142,6 +171,7 @@ OUTLINE = _mapping(
             minItems=1,
         ),
         "expect": _typed("object", EXPECT["description"]),
+        "kernel": _typed("object", KERNEL["description"]),
     },
     required=["tensors", "ops"],
 ) | {"patternProperties": {"^x-": {"description": "Ignored: a home for YAML anchors."}}}
@@ -186,6 +216,7 @@ def published() -> Schema:
     outline["tensors"] = outline["tensors"] | {"additionalProperties": _lenient(TENSOR, optional=True)}
     outline["ops"] = outline["ops"] | {"items": entry, "maxItems": limits.OPERATORS}
     outline["expect"] = _lenient(EXPECT, optional=True)
+    outline["kernel"] = _lenient(KERNEL, optional=True)
     parameter = _typed("string", "A parameter, $NAME, or an expression, $(EXPR).", pattern=r"^\$([^(]+|\(.+\))$")
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

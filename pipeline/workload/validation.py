@@ -95,6 +95,8 @@ def _complaint(error: ValidationError, schema: Schema) -> str:
             return f"cannot be {show(value)}{suggestion(str(value), schema['enum'])}"
         case "minimum":
             return f"must be at least {schema['minimum']}, not {value}"
+        case "maximum":
+            return f"must be at most {schema['maximum']}, not {value}"
         case "minItems":
             return f"has {len(value)} items, and needs at least {schema['minItems']}"
         case "maxItems":

@@ -1,5 +1,6 @@
 """Writes a workload's data as YAML that reads back the same."""
 
+import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,7 +25,7 @@ _Dumper.add_representer(str, _text)
 
 def to_text(data: Mapping[str, Any]) -> str:
     """One line per tensor and per operator."""
-    top = _Dumper(None, default_flow_style=None, sort_keys=False).represent_data(dict(data))
+    top = _Dumper(io.StringIO(), default_flow_style=None, sort_keys=False).represent_data(dict(data))
     for key, value in top.value:
         if key.value in ("tensors", "ops"):
             for entry in value.value:

@@ -1,0 +1,71 @@
+"""Runs one kernel in poisoned memory, and finds what it touched that is not its own."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from ..core.dtypes import Array
+from ..core.tensor import Image, Tensor
+from ..generator.program import Kernel
+from ..runner.executable import GUARD_BYTES, Executable
+
+# Any one pattern could be the right answer. An element that is never written cannot match both.
+UNWRITTEN = 0xFF
+_PRODUCTION = 0x7B
+# A stray read gives NaN. Copied past the end of a result, it must not look like that result's guard.
+_AROUND_INPUTS = 0xFF
+_AROUND_RESULTS = 0xA5
+
+
+def poison(executable: Executable) -> None:
+    """Overwrites all that a run writes, and the guards of its inputs, ahead of the production runs."""
+    written = dict.fromkeys(tensor for launch in executable.per_run for tensor in launch.writes)
+    for tensor in executable.program.buffer_of:
+        if tensor not in written:
+            executable.fill_guards(tensor, _PRODUCTION)
+    for tensor in written:
+        executable.fill(tensor, _PRODUCTION)
+
+
+def bits(array: Array) -> Array:
+    return array.view(f"u{array.itemsize}")
+
+
+class CheckedRun:
+    def __init__(self, executable: Executable, kernel: Kernel) -> None:
+        self._executable = executable
+        self._written = dict.fromkeys(tensor for launch in kernel.launches for tensor in launch.writes)
+        self._guards = {
+            tensor: _AROUND_RESULTS if tensor in self._written else _AROUND_INPUTS
+            for launch in kernel.launches
+            for tensor in launch.arguments
+            if not isinstance(tensor, Image)
+        }
+        for tensor, byte in self._guards.items():
+            executable.fill_guards(tensor, byte)
+        for tensor in self._written:
+            executable.fill(tensor, UNWRITTEN)
+        executable.run(kernel.launches)
+        self.results = {tensor: executable.read(tensor) for tensor in kernel.group.stored}
+
+    def trespasses(self, arrays: Mapping[Tensor, Array]) -> Iterator[str]:
+        """`arrays` has what the inputs held. A changed one is put back, so that no later kernel takes the blame."""
+        for tensor, byte in self._guards.items():
+            before, after = (np.flatnonzero(guard != byte) for guard in self._executable.read_guards(tensor))
+            if before.size:
+                yield f"writes before the start of '{tensor.name}', {_reach(GUARD_BYTES - before[0], tensor)}"
+            if after.size:
+                yield f"writes past the end of '{tensor.name}', {_reach(after[-1] + 1, tensor)}"
+            if tensor in self._written or tensor not in arrays:
+                continue
+            changed = bits(self._executable.read(tensor)) != bits(arrays[tensor])
+            if changed.any():
+                first = [int(at) for at in np.unravel_index(np.argmax(changed), changed.shape)]
+                count = f"{np.count_nonzero(changed)} of {changed.size} elements"
+                yield f"changes its input '{tensor.name}': {count}, the first at {first}"
+                self._executable.write(tensor, arrays[tensor])
+
+
+def _reach(count: int, tensor: Tensor) -> str:
+    elements = -(-int(count) // tensor.dtype.itemsize)
+    return f"by {elements} element{'s' * (elements > 1)}" + " or more" * bool(count == GUARD_BYTES)

@@ -1,0 +1,69 @@
+"""Finds tests that a wrong kernel would pass too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.dtypes import Array
+from ..core.tensor import Tensor
+
+_SLIP = 1.01
+_MOST_SATURATED = 2 / 3
+"""Above the half that a ReLU leaves at the low end."""
+
+
+@dataclass(frozen=True)
+class Strength:
+    """What the checked elements in one block of a tensor let through."""
+
+    tensor: Tensor
+    checked: int
+    nans: int = 0
+    floor: float = -np.inf
+    ceiling: float = np.inf
+    """A constant from `floor` to here would pass everywhere."""
+    nonzero: int = 0
+    loose: int = 0
+    saturated: int = 0
+
+
+def strength_of(tensor: Tensor, value: Array, low: Array, high: Array, unchecked: Array | None) -> Strength:
+    value, low, high = np.broadcast_arrays(value, low, high)
+    if unchecked is not None:
+        checked = ~np.broadcast_to(unchecked, value.shape)
+        value, low, high = value[checked], low[checked], high[checked]
+    if not value.size:
+        return Strength(tensor, 0)
+    floor, ceiling = float(np.max(low)), float(np.min(high))
+    if not tensor.dtype.is_float:
+        least, most = tensor.dtype.limits
+        saturated = int(np.count_nonzero((value == least) | (value == most)))
+        return Strength(tensor, value.size, 0, floor, ceiling, saturated=saturated)
+    nans = int(np.count_nonzero(np.isnan(value))) if np.isnan(floor) else 0
+    nonzero, slipped = (value != 0) & np.isfinite(value), value * _SLIP
+    loose = nonzero & (low <= slipped) & (slipped <= high)
+    return Strength(
+        tensor, value.size, nans, floor, ceiling, int(np.count_nonzero(nonzero)), int(np.count_nonzero(loose))
+    )
+
+
+def weakness(tensor: Tensor, strengths: Sequence[Strength]) -> str | None:
+    blocks = [each for each in strengths if each.tensor is tensor]
+    checked, nans = sum(each.checked for each in blocks), sum(each.nans for each in blocks)
+    if not checked:
+        return None
+    name = f"'{tensor.name}'"
+    floor, ceiling = np.max([each.floor for each in blocks]), np.min([each.ceiling for each in blocks])
+    saturated = sum(each.saturated for each in blocks)
+    if nans == checked:
+        return f"every element of {name} is NaN"
+    if floor <= 0 <= ceiling:
+        return f"zeros would pass for {name}"
+    if checked > 1 and saturated > _MOST_SATURATED * checked:
+        return f"{saturated / checked:.0%} of {name} is saturated, at the limits of {tensor.dtype}"
+    if checked > 1 and floor <= ceiling:
+        return f"one constant, {floor:.6g}, would pass for all of {name}"
+    if 2 * sum(each.loose for each in blocks) > sum(each.nonzero for each in blocks):
+        return f"an error of 1% would pass in most of {name}"
+    return None
