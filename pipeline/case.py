@@ -147,6 +147,7 @@ def measure(case: Case, loaded: Loaded, answers: Mapping[Tensor, Array], repeat:
         message="\n".join(verdict.failures) or None,
         warnings=tuple(verdict.warnings),
         time_ms=timing.whole,
+        fastest_ms=timing.fastest,
         compile_ms=executable.compile_seconds * 1e3,
         kernels=tuple(
             _kernel_result(kernel, timing, comparison, kernel not in verdict.faulty)

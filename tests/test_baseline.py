@@ -10,7 +10,7 @@ import aclrun
 from aclrun.case import Outcome
 from aclrun.core.results import CaseResult, DeviceSummary, Status
 from aclrun.suite.baseline import against_baseline, read_baseline
-from aclrun.suite.job import Job
+from aclrun.suite.job import Earlier, Job
 from tests.support.front_end import in_empty_folder, write  # noqa: F401
 from tests.support.suites import PASSING, command, read_cases
 
@@ -18,20 +18,22 @@ DEVICE = DeviceSummary(name="abacus", platform="wood", driver="1")
 
 
 def judged(times, earlier, max_slowdown=1.2):
-    """The last of `times` repeats. None stands for a crash."""
+    """`times` are those of the fastest runs, and the last repeats. None stands for a crash."""
     script, taken = itertools.chain(times, itertools.repeat(times[-1])), []
 
     def run(_):
         taken.append(next(script))
         status = Status.ERROR if taken[-1] is None else Status.PASSED
-        return Outcome(CaseResult(id="w", status=status, time_ms=taken[-1], device=DEVICE))
+        median = taken[-1] and 3 * taken[-1]
+        return Outcome(CaseResult(id="w", status=status, time_ms=median, fastest_ms=taken[-1], device=DEVICE))
 
-    job = Job(None, True, 5, None, False, earlier, max_slowdown)
+    baseline = {name: ms if isinstance(ms, Earlier) else Earlier(2 * ms, ms) for name, ms in earlier.items()}
+    job = Job(None, True, 5, None, False, baseline, max_slowdown)
     return against_baseline(job, run, lambda seconds: None).result, len(taken)
 
 
 @pytest.mark.parametrize(
-    ("times", "status", "time_ms", "runs"),
+    ("times", "status", "slowdown", "runs"),
     [
         ([1.19], "passed", 1.19, 1),
         ([0.1], "passed", 0.1, 1),
@@ -41,15 +43,21 @@ def judged(times, earlier, max_slowdown=1.2):
         ([2, None], "error", None, 2),
     ],
 )
-def test_a_suspected_slowdown_is_measured_again(times, status, time_ms, runs):
+def test_a_suspected_slowdown_is_measured_again(times, status, slowdown, runs):
     result, taken = judged(times, {"abacus": 1.0})
-    assert (result.status, result.time_ms, taken) == (status, time_ms, runs)
+    assert (result.status, result.slowdown, taken) == (status, slowdown, runs)
 
 
 def test_the_limit_can_be_moved_and_has_a_floor():
     assert judged([1.9], {"abacus": 1.0}, max_slowdown=2)[0].status == "passed"
     assert judged([0.0019], {"abacus": 0.0005})[0].status == "passed"
+    assert judged([0.0019], {"abacus": 0.0001})[0].status == "failed"
     assert judged([1.0], {"abacus": 0.0})[0].status == "failed"
+
+
+def test_medians_are_compared_if_the_baseline_has_nothing_else():
+    result, _ = judged([1.0], {"abacus": Earlier(2.0)})
+    assert (result.status, result.baseline_ms, result.slowdown) == ("failed", 2, 1.5)
 
 
 def test_another_devices_time_is_no_match():
@@ -59,9 +67,13 @@ def test_another_devices_time_is_no_match():
 
 
 def test_a_case_has_its_own_device_or_else_the_reports():
-    cases = [{"id": "a", "time_ms": 1}, {"id": "a", "time_ms": 2.5, "device": {"name": "B"}}, {"id": "invalid"}]
+    cases = [
+        {"id": "a", "time_ms": 1, "fastest_ms": 2},
+        {"id": "a", "time_ms": 2.5, "fastest_ms": 2, "device": {"name": "B"}},
+        {"id": "invalid"},
+    ]
     path = write(json.dumps({"version": 1, "device": {"name": "A"}, "cases": cases, "unknown": 0}), "b.json")
-    assert read_baseline(path) == {"a": {"A": 1, "B": 2.5}}
+    assert read_baseline(path) == {"a": {"A": Earlier(1), "B": Earlier(2.5, 2)}}
 
 
 @pytest.mark.parametrize(
@@ -90,7 +102,7 @@ def test_the_command_against_its_own_report():
     assert command("w.yaml", "--json", "b.json")[0] == 0
     report = json.loads(Path("b.json").read_text())
     slower, faster, _ = report["cases"]
-    report["cases"] = [slower | {"time_ms": 1e-6}, faster | {"time_ms": 1e6}]
+    report["cases"] = [slower | {"time_ms": 1e-6}, faster | {"time_ms": 1e6, "fastest_ms": 1e6}]
     write(json.dumps(report), "b.json")
     assert command("w.yaml", "--baseline", "b.json", "--json", "r.json")[0] == 1
     slower, faster, new = read_cases().values()

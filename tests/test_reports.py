@@ -45,8 +45,8 @@ HOSTILE = MARKUP + CONTROLS
 REPORT = Report(
     device=DEVICE,
     cases=(
-        swept(2, 900.0, baseline_ms=1000.0),
-        swept(10, 1500.0, baseline_ms=1000.0),
+        swept(2, 900.0, baseline_ms=1000.0, slowdown=0.9),
+        swept(10, 1500.0, baseline_ms=1000.0, slowdown=1.5),
         swept(100, 0.05),
         CaseResult(
             id="wrong.yaml",

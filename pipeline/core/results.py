@@ -79,10 +79,13 @@ class CaseResult:
     message: str | None = None
     warnings: tuple[str, ...] = ()
     time_ms: float | None = None
+    fastest_ms: float | None = None
     compile_ms: float | None = None
     generated_time_ms: float | None = None
     """Beside a workload's own kernel: the time of the generated ones."""
     baseline_ms: float | None = None
+    slowdown: float | None = None
+    """The ratio to the baseline that was judged."""
     duration_ms: float = 0.0
     """All the work on the case, by the wall clock."""
     repro: str = ""

@@ -32,7 +32,9 @@ def _test(case: CaseResult) -> junitparser.TestCase:
         result.text = _text(message, *[f"to repeat: {printable(case.repro)}"] * bool(case.repro))
         test.result = [result]
     notes = [f"device: {case.device.name} ({case.device.platform}, {case.device.driver})"] if case.device else []
-    notes += [f"{name}: {value:.4g}" for name in ("time_ms", "baseline_ms") if (value := getattr(case, name))]
+    notes += [
+        f"{name}: {value:.4g}" for name in ("time_ms", "baseline_ms", "slowdown") if (value := getattr(case, name))
+    ]
     notes += [f"kernel {each.name} ({each.strategy}): {each.time_ms:.4g} ms" for each in case.kernels]
     notes += [f"warning: {warning}" for warning in case.warnings]
     if notes:

@@ -78,8 +78,8 @@ def print_case(case: CaseResult, shown: set[str | None], kernels: bool = True) -
     times = ""
     if case.time_ms is not None and case.compile_ms is not None:
         times = f"  run {duration(case.time_ms)}, compile {duration(case.compile_ms)}"
-    if case.time_ms is not None and case.baseline_ms:
-        times += f", {case.time_ms / case.baseline_ms - 1:+.0%} against the baseline"
+    if case.slowdown is not None:
+        times += f", {case.slowdown - 1:+.0%} against the baseline"
     if case.generated_time_ms is not None:
         times += f"; the generated kernels run in {duration(case.generated_time_ms)}"
     say((case.status.value, _STYLES[case.status]), " ", (case.id, "bold"), times)

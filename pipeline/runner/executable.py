@@ -25,12 +25,18 @@ GUARD_BYTES = 2**14
 """Spare memory on each side of a buffer. It is a multiple of any alignment that a device or a kernel needs."""
 
 
+_SAMPLING_SECONDS = 0.015
+_MOST_SAMPLES = 200
+
+
 @dataclass(frozen=True)
 class Timing:
     """Medians in milliseconds, by the device's own clock."""
 
     whole: float
     launches: Mapping[Launch, float]
+    fastest: float = 0.0
+    """The least time of a whole run, which a busy host moves far less than it does the median."""
 
 
 class Executable:
@@ -168,18 +174,20 @@ class Executable:
             return self.device.span_ms(lambda queue: self.enqueue([*launches] * runs, queue)) / runs
 
     def time(self, repeat: int) -> Timing:
-        """Runs the per-run launches `repeat` times."""
+        """Runs the per-run launches `repeat` times for the medians, and short ones more often for the fastest."""
         if not self.per_run:
             return Timing(0.0, {})
         wholes, parts = [], []
         with self.device.alone(), driver_errors():
-            for _ in range(repeat):
+            end = time.perf_counter() + _SAMPLING_SECONDS
+            while len(wholes) < repeat or (len(wholes) < _MOST_SAMPLES and time.perf_counter() < end):
                 events = self.enqueue(self.per_run)
                 self.device.queue.finish()
                 wholes.append(events[-1].profile.end - events[0].profile.start)
                 parts.append([event.profile.end - event.profile.start for event in events])
-        medians = [statistics.median(times) * 1e-6 for times in zip(*parts, strict=True)]
-        return Timing(statistics.median(wholes) * 1e-6, dict(zip(self.per_run, medians, strict=True)))
+        medians = [statistics.median(times) * 1e-6 for times in zip(*parts[:repeat], strict=True)]
+        launches = dict(zip(self.per_run, medians, strict=True))
+        return Timing(statistics.median(wholes[:repeat]) * 1e-6, launches, min(wholes) * 1e-6)
 
 
 def _check_memory(program: Program, device: DeviceInfo) -> None:

@@ -1,6 +1,7 @@
 """Compares times with those of an earlier report."""
 
 import json
+import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,11 +10,11 @@ from typing import Any
 
 from ..case import Outcome
 from ..core.errors import UsageError
-from ..core.results import Report, Status
-from .job import Job
+from ..core.results import CaseResult, Report, Status
+from .job import Earlier, Job
 
-Baseline = dict[str, dict[str, float]]
-"""Milliseconds, by case id and then by device name."""
+Baseline = dict[str, dict[str, Earlier]]
+"""By case id and then by device name."""
 
 _PAUSES = (0, 0.1, 0.2, 0.3, 0.5, 0.5, 0.5, 1, 1, 1, 1, 1, 1, 1, 1)
 """Seconds before each new measurement. A busy host stays slow for seconds, so these are spread out."""
@@ -21,7 +22,8 @@ _PAUSES_FOR_A_CLEAR_CASE = 7
 _CLEAR = 2
 """So many times past the limit is beyond the drift of a host."""
 _NOISE_MS = 0.002
-"""A difference that the clocks and the launches cannot resolve."""
+_MOST_NOISE = 10
+"""Launches vary by this much time, so such a difference counts only at this ratio."""
 
 
 def read_baseline(path: str | os.PathLike[str]) -> Baseline:
@@ -48,43 +50,46 @@ def _times(report: Any) -> Baseline:
             case str(), None, _:
                 pass
             case str(name), int(ms) | float(ms), {"name": str(device)} if 0 <= ms < 1e12:
-                times.setdefault(name, {})[device] = float(ms)
+                fastest = fields.get("fastest_ms")
+                # Someone may have lowered `time_ms` by hand, to set a goal.
+                agrees = isinstance(fastest, int | float) and 0 <= fastest <= ms
+                times.setdefault(name, {})[device] = Earlier(float(ms), fastest if agrees else None)
             case _:
                 raise ValueError(f"case {number} has no sound id, time_ms and device")
     return times
 
 
 def against_baseline(job: Job, run: Callable[[Job], Outcome], pause: Callable[[float], object]) -> Outcome:
-    """Noise only ever adds time, so a case is slower only if none of many measurements is within the limit.
+    """Noise only ever adds time, so the fastest runs are compared, and a case is slower only if it stays so.
 
-    Each is a whole new run, measured as the baseline was: where its buffers happen to lie also moves a kernel's time.
+    Each new measurement is a whole new run: where its buffers happen to lie also moves a kernel's time.
     """
     outcome = run(job)
     result = outcome.result
-    if job.baseline_ms is None or result.time_ms is None or not result.device:
+    if job.baseline is None or result.time_ms is None or not result.device:
         return outcome
-    before = job.baseline_ms.get(result.device.name)
-    if before is None:
+    if (earlier := job.baseline.get(result.device.name)) is None:
         warning = f"the baseline has no time for this case on {result.device.name}"
         return replace(outcome, result=replace(result, warnings=(*result.warnings, warning)))
-    limit = max(before * job.max_slowdown, before + _NOISE_MS)
-    best, tries = result.time_ms, 1
-    for seconds in _PAUSES:
-        is_clear = tries > _PAUSES_FOR_A_CLEAR_CASE and best > _CLEAR * limit
-        if result.status is not Status.PASSED or best <= limit or is_clear:
+
+    def measured(times: CaseResult | Earlier) -> float:
+        return (times.time_ms if earlier.fastest_ms is None else times.fastest_ms) or 0.0
+
+    before, tries = measured(earlier), 1
+    limit = max(before * job.max_slowdown, min(before + _NOISE_MS, before * _MOST_NOISE))
+    for seconds in _PAUSES if result.status is Status.PASSED else ():
+        if measured(result) <= limit or (tries > _PAUSES_FOR_A_CLEAR_CASE and measured(result) > _CLEAR * limit):
             break
         pause(seconds)
         again, tries = run(job), tries + 1
-        if again.result.status is not Status.PASSED or again.result.time_ms is None:
+        if again.result.status is not Status.PASSED:
             return again
-        if again.result.time_ms < best:
-            best, result = (
-                again.result.time_ms,
-                replace(result, time_ms=again.result.time_ms, kernels=again.result.kernels),
-            )
-    if result.status is Status.PASSED and best > limit:
-        times = f"{best:.3g} ms at best in {tries} measurements, against {before:.3g} ms"
-        ratio = f", which is {best / before:.2f} times as long" if before else ""
-        message = f"slower than the baseline: {times}{ratio}; the limit is {job.max_slowdown:g} times"
+        result = min(result, again.result, key=measured)
+    slowdown = measured(result) / before if before else math.inf if measured(result) else 1.0
+    if result.status is Status.PASSED and measured(result) > limit:
+        message = (
+            f"slower than the baseline: {slowdown:.3g} times as long, and {job.max_slowdown:g} is allowed\n"
+            f"the best of {tries} measurements took {measured(result):.3g} ms, against {before:.3g} ms"
+        )
         result = replace(result, status=Status.FAILED, message=message)
-    return replace(outcome, result=replace(result, baseline_ms=before))
+    return replace(outcome, result=replace(result, baseline_ms=earlier.time_ms, slowdown=slowdown))

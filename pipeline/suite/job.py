@@ -7,12 +7,20 @@ from .collection import Entry, Unreadable
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """A case's times in a baseline."""
+
+    time_ms: float
+    fastest_ms: float | None = None
+
+
+@dataclass(frozen=True)
 class Job:
     entry: Entry | Unreadable
     fuse: bool
     repeat: int
     timeout: float | None
     keep_outputs: bool
-    baseline_ms: Mapping[str, float] | None
-    """This case's earlier times, by device name. None without a baseline."""
+    baseline: Mapping[str, Earlier] | None
+    """By device name. None without a baseline."""
     max_slowdown: float

@@ -126,7 +126,7 @@ class Session:
         words += ["--no-fuse"] * (not options.fuse)
         if options.timeout and result.status in (Status.ERROR, Status.XFAILED):
             words += ["--timeout", f"{options.timeout:g}"]
-        if options.baseline and result.baseline_ms is not None and result.status is Status.FAILED:
+        if options.baseline and result.status is Status.FAILED and (result.slowdown or 0) > options.max_slowdown:
             words += ["--baseline", os.fspath(options.baseline)]
             words += ["--max-slowdown", f"{options.max_slowdown:g}"] * (options.max_slowdown != DEFAULT_MAX_SLOWDOWN)
             words += ["--repeat", str(options.repeat)] * (options.repeat != DEFAULT_REPEAT)

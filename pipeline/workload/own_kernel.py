@@ -58,7 +58,7 @@ def read_kernel(entry: Mapping[str, Any], place: Place) -> OwnKernel:
     if local_size and len(local_size) != len(global_size):
         raise Refusal(Code.SCHEMA, f"local has {len(local_size)} sizes, and global has {len(global_size)}", "local")
     key = "file" if "file" in entry else "source"
-    code = _read(place.source.folder, entry["file"]) if key == "file" else entry["source"]
+    code = _read(place.source.file(entry["file"])) if key == "file" else entry["source"]
     if "\0" in code:
         raise Refusal(Code.DATA, "the kernel holds a zero byte, so it is not OpenCL C", key)
     return OwnKernel(
@@ -82,8 +82,7 @@ def _sizes(given: Any) -> tuple[int, ...]:
     return tuple(map(int, given if isinstance(given, list) else [given]))
 
 
-def _read(folder: Path, name: str) -> str:
-    path = folder / name
+def _read(path: Path) -> str:
     try:
         if not path.is_file():
             raise Refusal(Code.DATA, f"there is no file {path}", "file")

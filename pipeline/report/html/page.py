@@ -10,16 +10,12 @@ import jinja2
 
 from ...core.errors import printable
 from ...core.files import replacing
-from ...core.results import CaseResult, Report, Status
+from ...core.results import Report, Status
 from ..terminal import duration, rate
 from .graph import graph
 from .plots import sweep_plots
 
 _WORST_FIRST = (Status.FAILED, Status.ERROR, Status.INVALID, Status.XFAILED, Status.SKIPPED, Status.PASSED)
-
-
-def _change(case: CaseResult) -> float | None:
-    return case.time_ms / case.baseline_ms - 1 if case.time_ms is not None and case.baseline_ms else None
 
 
 def _visible(value: object) -> object:
@@ -35,7 +31,7 @@ def write_html(report: Report, path: Path) -> None:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, finalize=_visible, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(duration=duration, rate=rate, change=_change, graph=graph)
+    environment.filters.update(duration=duration, rate=rate, graph=graph)
     counts = Counter(case.status for case in report.cases)
     page = environment.from_string(template).generate(
         report=report,
@@ -43,7 +39,7 @@ def write_html(report: Report, path: Path) -> None:
         counts={status: counts[status] for status in _WORST_FIRST if counts[status]},
         rank=_WORST_FIRST.index,
         devices=list(dict.fromkeys(case.device for case in report.cases if case.device)),
-        has_baseline=any(case.baseline_ms is not None for case in report.cases),
+        has_baseline=any(case.slowdown is not None for case in report.cases),
         plots=sweep_plots(report.cases),
         style=style,
         script=script,
