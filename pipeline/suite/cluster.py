@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib.metadata
+import logging
+import threading
 import time
 import uuid
 import warnings
@@ -32,18 +34,19 @@ _JOBS_PER_WORKER = 2
 def running(jobs: Sequence[Job], device: str | int | None, address: str) -> Iterator[Iterator[tuple[int, Outcome]]]:
     """Gives each job's position and outcome as it ends. Leaving cancels the rest."""
     try:
-        import distributed
+        from distributed import Client
+        from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise UsageError("a cluster needs aclrun's `cluster` extra: pip install 'dask[distributed]'") from None
-    dask: Any = distributed
     if not address.strip():
         raise UsageError("the cluster's address is empty; it has the form tcp://HOST:8786")
     try:
-        client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # Each transport has errors of its own.
         raise UsageError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    dispatcher = _Dispatcher(dask, client, jobs, device)
-    with client:
+    dispatcher = _Dispatcher(client, jobs, device)
+    # Dask logs a lost connection as a traceback, and the cases' messages say it already.
+    with silence_logging_cmgr(logging.CRITICAL), client:
         try:
             _require_same_version(client)
             yield dispatcher.outcomes()
@@ -69,14 +72,15 @@ class _Sent:
 class _Dispatcher:
     """Keeps a few jobs ahead of each worker. Dask itself moves those of a lost worker."""
 
-    def __init__(self, dask: Any, client: Any, jobs: Sequence[Job], device: str | int | None) -> None:
-        self._dask, self._client, self._jobs, self._device = dask, client, jobs, device
+    def __init__(self, client: Any, jobs: Sequence[Job], device: str | int | None) -> None:
+        self._client, self._jobs, self._device = client, jobs, device
         self._id = uuid.uuid4().hex
         self._waiting = deque(range(len(jobs)))
         self._sent: dict[Any, _Sent] = {}
         self._files: dict[str, Any] = {}
         self._unfit: dict[str, str] = {}
         self._has_run = False
+        self._any_ended = threading.Event()
 
     def outcomes(self) -> Iterator[tuple[int, Outcome]]:
         try:
@@ -138,13 +142,14 @@ class _Dispatcher:
         future = self._client.submit(
             remote.run, self._id, self._device, parcel, contents, pure=False, workers=allowed and list(allowed)
         )
+        future.add_done_callback(lambda _: self._any_ended.set())
         self._sent[future] = _Sent(position, allowed)
         return None
 
     def _ended(self, workers: frozenset[str]) -> Iterator[tuple[int, Outcome]]:
-        with suppress(TimeoutError, CancelledError):
-            if self._sent:
-                self._dask.wait(list(self._sent), timeout=_POLL_SECONDS, return_when="FIRST_COMPLETED")
+        if self._sent:
+            self._any_ended.wait(_POLL_SECONDS)
+            self._any_ended.clear()
         for future, sent in list(self._sent.items()):
             if future.done():
                 answer = self._answer(future, sent.position)
