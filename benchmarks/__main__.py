@@ -46,7 +46,7 @@ def _run_target(target: Target, options: argparse.Namespace) -> bool:
     for problem in problems:
         times = contest(problem, peers, wanted, options.rounds, tuned)
         found.append(times)
-        others = [times.peers[peer] / times.ours for peer in peers] + [times.ours / times.tuned] * bool(tuned)
+        others = [times.ratios[peer] for peer in peers] + [times.gain] * bool(tuned)
         rate = f"{problem.work / times.ours / 1e9:,.0f}"
         _row(
             problem.label,
@@ -61,8 +61,8 @@ def _run_target(target: Target, options: argparse.Namespace) -> bool:
         goals.append((peers[0], ", first three", found[:3], target.leading_goal))
     all_met = True
     for peer, which, rows, goal in goals:
-        mean, met = score([times.peers[peer] / times.ours for times in rows], goal)
-        after = f" ({score([times.peers[peer] / times.tuned for times in rows], goal)[0]:.2f} tuned)" * bool(tuned)
+        mean, met = score([times.ratios[peer] for times in rows], goal)
+        after = f" ({score([times.ratios[peer] * times.gain for times in rows], goal)[0]:.2f} tuned)" * bool(tuned)
         all_met &= met
         print(
             f"- Against {peer.name}{which}: {mean:.2f}{after}, for a target of {goal:g}: {'met' if met else 'MISSED'}."
@@ -101,7 +101,7 @@ def main() -> None:
     parser.add_argument("--gpu", default="gpu", metavar="DEVICE", help="the device for GPU targets")
     parser.add_argument("--only", default="", metavar="TEXT", help="only problems whose label holds this")
     parser.add_argument("--without", action="append", default=[], metavar="PEER", help="leave a peer out")
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each contender; the median counts")
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each contender; the median counts")
     parser.add_argument("--tune", type=float, metavar="SECONDS", help="also tune each problem this long, and time that")
     options = parser.parse_args()
     chosen = options.targets or names

@@ -12,8 +12,10 @@ Work = Callable[[], Any]
 Clock = Callable[[Sequence[Work]], float]
 """Seconds per run. It takes turns among copies of the work, which have data of their own."""
 
-_WARM_UP_SECONDS = 0.3
-_TIMED_SECONDS = 0.5
+_WARM_UP_SECONDS = 0.2
+_TIMED_SECONDS = 0.3
+_REST_SECONDS = 0.05
+"""Between a GPU's batches. Without it the card reaches its power limit, and slows whoever comes second."""
 SHORT_SECONDS = 50e-6
 """GPU work under this is queued 100 times, since one launch costs about as much."""
 
@@ -34,11 +36,12 @@ def wall_clock(copies: Sequence[Work]) -> float:
 
 def _queued(copies: Sequence[Work], span: Callable[[Work], float]) -> float:
     def per_run(count: int) -> float:
+        time.sleep(_REST_SECONDS)
         return span(lambda: [work() for work in itertools.islice(itertools.cycle(copies), count)]) / count
 
     per_run(len(copies))
     estimate = per_run(3)
-    count = 100 if estimate < 2 * SHORT_SECONDS else max(min(round(0.02 / estimate), 100), 1)
+    count = 100 if estimate < 2 * SHORT_SECONDS else max(min(round(0.01 / estimate), 100), 1)
     return statistics.median(per_run(count) for _ in range(5))
 
 

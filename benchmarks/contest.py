@@ -36,12 +36,12 @@ _MOST_COPIES = 32
 
 @dataclass(frozen=True)
 class Times:
-    """Seconds per run. A peer's is scaled to the problem's whole work."""
+    """Our seconds per run, how many times faster tuning makes it, and each peer's time over ours."""
 
     strategy: str
     ours: float
-    tuned: float
-    peers: dict[Peer, float]
+    gain: float
+    ratios: dict[Peer, float]
 
 
 def tuned_records(problems: Sequence[Problem], wanted: str, seconds_each: float) -> Chooser:
@@ -77,7 +77,7 @@ def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int, t
     contenders = [[partial(_run, load(choose), device) for _ in range(copies)] for choose in choosers]
     clock = wall_clock if device.info.is_cpu else opencl_clock(device)
     ours: list[list[float]] = []
-    theirs: dict[Peer, list[float]] = {peer: [] for peer in peers}
+    theirs: dict[Peer, list[list[float]]] = {peer: [] for peer in peers}
     for _ in range(rounds):
         ours.append([clock(runs) for runs in contenders])
         for peer, times in theirs.items():
@@ -88,9 +88,17 @@ def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int, t
                     times.append(process.submit(task).result())
             else:
                 times.append(task())
-    own = [statistics.median(times) for times in zip(*ours, strict=True)]
-    medians = {peer: statistics.median(times) / peer.work_share for peer, times in theirs.items()}
-    return Times(outcome.result.kernels[0].strategy, own[0], own[-1], medians)
+    untuned = [turn[0] for turn in ours]
+    ratios = {peer: _ratio(turns, untuned) / peer.work_share for peer, turns in theirs.items()}
+    gain = 1 / _ratio([turn[-1:] for turn in ours], untuned)
+    return Times(outcome.result.kernels[0].strategy, statistics.median(untuned), gain, ratios)
+
+
+def _ratio(turns: Sequence[Sequence[float]], ours: Sequence[float]) -> float:
+    """For the fastest variant, the median over the turns. Neighbouring turns share the machine's drift."""
+    by_variant = zip(*turns, strict=True)
+    medians = (statistics.median(a / b for a, b in zip(times, ours, strict=True)) for times in by_variant)
+    return min(medians, default=math.nan)
 
 
 def _run(loaded: Loaded, device: Device) -> None:
@@ -99,7 +107,7 @@ def _run(loaded: Loaded, device: Device) -> None:
         device.fast_queue.finish()
 
 
-def _time_peer(peer: Peer, inputs: Inputs, expected: Array, wanted: str, copies: int) -> float:
+def _time_peer(peer: Peer, inputs: Inputs, expected: Array, wanted: str, copies: int) -> list[float]:
     times: list[float] = []
     for variants in zip(*(peer.variants(inputs, partial(select, wanted)) for _ in range(copies)), strict=True):
         variant, want = variants[0], expected[:4096].astype(np.float64)
@@ -107,4 +115,4 @@ def _time_peer(peer: Peer, inputs: Inputs, expected: Array, wanted: str, copies:
         if not np.linalg.norm(got - want) <= peer.most_error * np.linalg.norm(want):
             raise SystemExit(f"{peer.name} gave another result")
         times.append(variant.clock([each.run for each in variants]))
-    return min(times, default=math.nan)
+    return times

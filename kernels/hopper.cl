@@ -15,6 +15,7 @@
 #define PART_STEPS {{ part_steps }}
 #define STAGES {{ tile.stages }}
 #define STAGE_BYTES ((BLOCK_M + BLOCK_N) * 128)
+#define COPIED_BYTES (({{ sides[0].copied }} + {{ sides[1].copied }}) * 128)
 #define CONSUMERS (BLOCK_M * 2)
 #define STAGE(s) (base + (s) * STAGE_BYTES)
 #define FULL(s) (STAGE(STAGES) + 256 + 8 * (s))
@@ -60,7 +61,7 @@ INLINE void describe_{{ side.name }}(uint draft, __global const void *matrix) {
   SET32("swizzle_mode", "3");
   SET("global_stride.shared::cta.b1024.b64", "0, {{ matrix.row_bytes }}");
   SET("global_stride.shared::cta.b1024.b64", "1, {{ matrix.row_bytes * matrix.rows }}");
-{% for size, box in [(matrix.columns, step), (matrix.rows, step if matrix.is_transposed else side.block), (matrix.count, 1)] %}
+{% for size, box in [(matrix.columns, step), (matrix.rows, step if matrix.is_transposed else side.copied), (matrix.count, 1)] %}
   SET32("global_dim", "{{ loop.index0 }}, {{ size }}");
   SET32("box_dim", "{{ loop.index0 }}, {{ box }}");
   SET32("element_stride", "{{ loop.index0 }}, 1");
@@ -119,7 +120,7 @@ KERNEL {
       #pragma unroll 1
       for (int step = part * PART_STEPS; step < MIN((part + 1) * PART_STEPS, STEPS); step++) {
         await(EMPTY(stage), parity ^ 1);
-        PTX("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(FULL(stage)), "n"(STAGE_BYTES) : "memory");
+        PTX("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(FULL(stage)), "n"(COPIED_BYTES) : "memory");
         copy_lhs(STAGE(stage), maps, batch, first_m, step * STEP, FULL(stage));
         copy_rhs(STAGE(stage) + BLOCK_M * 128, maps + 128, batch, first_n, step * STEP, FULL(stage));
         if (++stage == STAGES) stage = 0, parity ^= 1;

@@ -57,7 +57,7 @@ def random_product(strategy, info, seed):
             "adj_lhs": bool(seed & 1),
             # A few-row strategy serves one transposition only, unless it is the columns that are few.
             "adj_rhs": bool(seed & 2) if attempt < 100 else draw.random() < 0.5,
-            "dtype": "f16" if seed % 3 == 1 else "f32",
+            "dtype": "f16" if seed % 3 == 1 or strategy in ("hopper", "mma") else "f32",
             "batches": draw.choice(_BATCHES),
             "const": draw.choice(("", "", "b", "b", "a")),
             "before": draw.choice(("", "", "cheap", "costly")),

@@ -96,7 +96,7 @@ class Hopper(Strategy):
         groups = min(self._blocks(problem), device.compute_units)
         builder = LaunchBuilder(device)
         sides = [
-            {"name": name, "block": block, **matrices.template_values(builder)}
+            {"name": name, "block": block, "copied": _copied_rows(matrices, block), **matrices.template_values(builder)}
             for name, block, matrices in (("lhs", self.block_m, lhs), ("rhs", self.block_n, rhs))
         ]
         results = Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
@@ -115,6 +115,11 @@ class Hopper(Strategy):
         }
         main = builder.launch("hopper", entry, [groups], 2 * self.block_m + 32, **values)
         return [*launches, replace(main, ptx_target="sm_90a"), *split.launches]
+
+
+def _copied_rows(matrices: Matrices, block: int) -> int:
+    """Filling the rest of a block with zeros takes time. Whatever lies there only reaches results past the edge."""
+    return block if matrices.is_transposed else min(block, matrices.rows)
 
 
 def _as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
