@@ -32,7 +32,7 @@ def _run_target(target: Target, options: argparse.Namespace) -> bool:
         return True
     peers = [peer for peer in target.goals if peer.is_installed and peer.name not in options.without]
     print(f"{info.name}, {info.compute_units} units, {info.platform} {info.driver}. Ratios are peer time / ours.\n")
-    problems = [problem for problem in target.problems if options.only in problem.label]
+    problems = [problem for problem in target.problems if any(text in problem.label for text in options.only or [""])]
     tuned = tuned_records(problems, wanted, options.tune) if options.tune and problems else None
     _header(
         "problem",
@@ -99,7 +99,7 @@ def main() -> None:
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"any of {', '.join(names)}; default: all")
     parser.add_argument("--cpu", default="cpu", metavar="DEVICE", help="the device for CPU targets")
     parser.add_argument("--gpu", default="gpu", metavar="DEVICE", help="the device for GPU targets")
-    parser.add_argument("--only", default="", metavar="TEXT", help="only problems whose label holds this")
+    parser.add_argument("--only", action="append", metavar="TEXT", help="only problems whose label holds this")
     parser.add_argument("--without", action="append", default=[], metavar="PEER", help="leave a peer out")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each contender; the median counts")
     parser.add_argument("--tune", type=float, metavar="SECONDS", help="also tune each problem this long, and time that")

@@ -15,7 +15,7 @@ Clock = Callable[[Sequence[Work]], float]
 _WARM_UP_SECONDS = 0.2
 _TIMED_SECONDS = 0.3
 _REST_SECONDS = 0.05
-"""Between a GPU's batches. Without it the card reaches its power limit, and slows whoever comes second."""
+"""Between a GPU's long batches. Without it the card reaches its power limit, and slows whoever comes second."""
 SHORT_SECONDS = 50e-6
 """GPU work under this is queued 100 times, since one launch costs about as much."""
 
@@ -36,13 +36,17 @@ def wall_clock(copies: Sequence[Work]) -> float:
 
 def _queued(copies: Sequence[Work], span: Callable[[Work], float]) -> float:
     def per_run(count: int) -> float:
-        time.sleep(_REST_SECONDS)
         return span(lambda: [work() for work in itertools.islice(itertools.cycle(copies), count)]) / count
 
     per_run(len(copies))
     estimate = per_run(3)
-    count = 100 if estimate < 2 * SHORT_SECONDS else max(min(round(0.01 / estimate), 100), 1)
-    return statistics.median(per_run(count) for _ in range(5))
+    if estimate < 1.5 * SHORT_SECONDS:
+        return statistics.median(per_run(100) for _ in range(15))
+    times = []
+    for _ in range(5):
+        time.sleep(_REST_SECONDS)
+        times.append(per_run(max(round(0.01 / estimate), 1)))
+    return statistics.median(times)
 
 
 def opencl_clock(device: Device) -> Clock:

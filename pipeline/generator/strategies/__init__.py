@@ -10,6 +10,7 @@ from .few_rows import RowDots, RowSums
 from .gpu_tiles import GpuTiles
 from .hopper import Hopper
 from .mma import Mma
+from .operands import is_const
 from .portable_tile import PortableTile
 
 __all__ = ["STRATEGIES", "Strategy", "candidates"]
@@ -18,8 +19,9 @@ STRATEGIES: tuple[type[Strategy], ...] = (Elementwise, PortableTile, RowDots, Ro
 """Where several serve a group, the earlier is expected to be faster."""
 
 
-_ROWS_FOR_PLAIN_CORES = 2
-"""With more, even a mostly empty tensor-core tile keeps up with memory better than the few-row kernels."""
+def _suits_tensor_cores(problem: Contraction) -> bool:
+    """Even a mostly empty tile keeps up with memory, where a few-row kernel runs out of arithmetic."""
+    return min(problem.m.size, problem.n.size) > 2 or bool(problem.quantized and is_const(problem.rhs))
 
 
 def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
@@ -35,6 +37,6 @@ def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
         along = "K" if asked == RowDots.name else "its other axis"
         message = f"{asked} takes up to 8 rows or columns, and a large operand that runs along {along}"
         raise Refusal(Code.SETTING, message, "settings", "strategy")
-    if isinstance(computation, Contraction) and min(computation.m.size, computation.n.size) > _ROWS_FOR_PLAIN_CORES:
+    if isinstance(computation, Contraction) and _suits_tensor_cores(computation):
         found.sort(key=lambda strategy: not strategy.rounds_operands)
     return found

@@ -22,9 +22,10 @@ _SHARED_BYTES = 227 * 1024
 _OTHER_SHARED_BYTES = 2048
 """For alignment, two descriptors and the barriers."""
 _BLOCKS = (
+    *((64, columns) for columns in (128, 96, 64, 32)),
     *((128, columns) for columns in (256, 224, 192, 160, 128, 96, 64)),
     *((192, columns) for columns in (192, 128)),
-    *((64, columns) for columns in (256, 128, 96, 64, 32)),
+    (64, 256),
 )
 
 
