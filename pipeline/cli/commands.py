@@ -176,6 +176,7 @@ def emit(
 
 app.command("tune")(tune.tune)
 app.command("fuzz")(search.fuzz)
+app.command("reduce")(search.reduce)
 
 
 @app.command("devices")

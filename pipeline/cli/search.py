@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..core.errors import UsageError
 from . import options
 
 if TYPE_CHECKING:
@@ -35,17 +36,13 @@ def fuzz(
     """Run random workloads, and save those that fail."""
     from ..core.files import check_writable
     from ..core.results import Status
-    from ..report.terminal import print_case, say
+    from ..report.terminal import say
     from ..search.fuzzing import random_trial
     from ..search.isolation import Isolated
-    from ..search.trials import is_finding, read_trial
+    from ..search.trials import is_finding
 
     if replay:
-        trial = read_trial(replay, options.overrides(None))
-        with Isolated(device, timeout) as workers:
-            result = workers.run(trial)
-        print_case(result, set())
-        raise typer.Exit(1 if is_finding(result) else 0 if result.status in (Status.PASSED, Status.XFAILED) else 2)
+        raise typer.Exit(_replay(replay, device, timeout))
     check_writable(output / "fuzz.yaml")
     counts: Counter[str] = Counter()
     strategies: Counter[str] = Counter()
@@ -61,6 +58,61 @@ def fuzz(
     say(f"kernels by strategy: {_listed(strategies) or 'none'}")
     say((_listed(counts), "bold red" if counts["failed"] else "green"), f" on {info.name} ({info.platform})")
     raise typer.Exit(1 if counts["failed"] else 0 if counts["passed"] else 2)
+
+
+def _replay(file: Path, device: str | None, timeout: float) -> int:
+    from ..core.results import Report
+    from ..report.terminal import print_case
+    from ..search.isolation import Isolated
+    from ..search.trials import read_trials
+
+    with Isolated(device, timeout) as workers:
+        results = tuple(result for _, result in workers.results(read_trials(file, options.overrides(None))))
+    for result in results:
+        print_case(result, set())
+    return Report(device=None, cases=results).exit_code
+
+
+def reduce(
+    file: options.File,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the result.")],
+    device: options.Device = None,
+    sets: options.Set = None,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="The seed for generated data.")] = None,
+    no_fuse: options.NoFuse = False,
+    timeout: _Timeout = _DEFAULT_TIMEOUT,
+) -> None:
+    """Shrink a failing workload to a small one that still fails."""
+    from ..core.files import check_writable
+    from ..core.results import Status
+    from ..report.terminal import say
+    from ..search.isolation import Isolated
+    from ..search.reduction import Reduction
+    from ..search.trials import read_trials
+
+    check_writable(output)
+    if output.resolve() == file.resolve():
+        raise UsageError(f"--output would overwrite {file}; name another file")
+    with Isolated(device, timeout) as workers:
+        for trial in read_trials(file, options.overrides(sets, None, seed)):
+            trial = replace(trial, variant=replace(trial.variant, fuse=trial.variant.fuse and not no_fuse))
+            if (result := workers.run(trial)).status in (Status.FAILED, Status.ERROR):
+                break
+        else:
+            raise UsageError(f"no case of {file} fails, so there is nothing to reduce")
+        say(f"{trial.name} fails with {_extent(trial)}")
+        reduction = Reduction(replace(trial, name=str(output)), result, workers.run)
+        for smaller in reduction.steps():
+            # An interrupted search keeps what it has gained.
+            smaller.save(output)
+            say(f"still fails with {_extent(smaller)}")
+    _deliver(reduction.trial, reduction.result, output, device)
+
+
+def _extent(trial: Trial) -> str:
+    case = trial.case()
+    counts = {"operator": len(case.steps), "input element": sum(i.tensor.size for i in case.inputs.values() if i)}
+    return " and ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
 
 
 def _listed(counts: Counter[str]) -> str:

@@ -44,6 +44,10 @@ def is_cpu(handle: cl.Device) -> bool:
     return bool(handle.type & cl.device_type.CPU) and not handle.type & cl.device_type.GPU
 
 
+def is_simulator(handle: cl.Device) -> bool:
+    return bool(handle.type & cl.device_type.CPU) and not is_cpu(handle)
+
+
 class Device:
     """Raises DeviceError if the device cannot build and run a kernel."""
 

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import pyopencl as cl
 
 from ..core.errors import DeviceError, NoDeviceError
-from .device import Device, is_cpu
+from .device import Device, is_cpu, is_simulator
 
 _ADVICE = """\
 Install an OpenCL driver: the GPU's own, or PoCL for the CPU.
@@ -94,5 +94,4 @@ def select(wanted: str | int | None = None) -> Device:
 
 
 def _rank(entry: Listed) -> tuple[bool, bool, int]:
-    is_simulator = is_cpu(entry.handle) != bool(entry.handle.type & cl.device_type.CPU)
-    return is_simulator, entry.kind == "cpu", -entry.handle.max_compute_units
+    return is_simulator(entry.handle), entry.kind == "cpu", -entry.handle.max_compute_units

@@ -19,7 +19,7 @@ from ..generator.own_kernel import OwnLaunch
 from ..generator.program import Launch, Program
 from ..workload.own_kernel import Literal
 from . import own_kernel
-from .device import Device, driver_errors
+from .device import Device, driver_errors, is_simulator
 
 GUARD_BYTES = 2**14
 """Spare memory on each side of a buffer. It is a multiple of any alignment that a device or a kernel needs."""
@@ -45,6 +45,8 @@ class Executable:
     def __init__(self, device: Device, generate: Callable[[DeviceInfo], Program]) -> None:
         self.device = device
         self.compile_seconds = 0.0
+        # A simulator reports every stray access, reads too, unless it lands in a guard.
+        self._guard_bytes = 0 if is_simulator(device.handle) else GUARD_BYTES
         info = device.info
         while True:
             self.program = generate(info)
@@ -65,10 +67,9 @@ class Executable:
 
     def allocate(self) -> None:
         with driver_errors():
-            self._allocations = [self.device.allocate(size + 2 * GUARD_BYTES) for size in self.program.buffer_bytes]
-            self._buffers = [
-                whole.get_sub_region(GUARD_BYTES, whole.size - 2 * GUARD_BYTES) for whole in self._allocations
-            ]
+            guard = self._guard_bytes
+            self._allocations = [self.device.allocate(size + 2 * guard) for size in self.program.buffer_bytes]
+            self._buffers = [whole.get_sub_region(guard, whole.size - 2 * guard) for whole in self._allocations]
             self._images = {
                 image: self.device.image(image, self.buffer(image.over) if image.over else None)
                 for image in self.program.images
@@ -127,9 +128,10 @@ class Executable:
         with driver_errors():
             cl.enqueue_fill_buffer(self.device.queue, self.buffer(tensor), pattern, 0, tensor.nbytes)
 
-    def _guards(self, tensor: Tensor) -> tuple[cl.Buffer, tuple[int, int]]:
+    def _guards(self, tensor: Tensor) -> tuple[cl.Buffer, tuple[int, ...]]:
         """The second follows the tensor itself, which may be smaller than the buffer that it shares."""
-        return self._allocations[self.program.buffer_of[tensor]], (0, GUARD_BYTES + tensor.nbytes)
+        offsets = (0, GUARD_BYTES + tensor.nbytes) if self._guard_bytes else ()
+        return self._allocations[self.program.buffer_of[tensor]], offsets
 
     def fill_guards(self, tensor: Tensor, byte: int) -> None:
         whole, offsets = self._guards(tensor)
@@ -140,9 +142,9 @@ class Executable:
     def read_guards(self, tensor: Tensor) -> Array:
         """Two rows: the bytes before the tensor, and those after it."""
         whole, offsets = self._guards(tensor)
-        guards = np.empty((2, GUARD_BYTES), np.uint8)
+        guards = np.empty((2, self._guard_bytes), np.uint8)
         with driver_errors():
-            for guard, offset in zip(guards, offsets, strict=True):
+            for guard, offset in zip(guards, offsets, strict=False):
                 cl.enqueue_copy(self.device.queue, guard, whole, src_offset=offset)
         return guards
 

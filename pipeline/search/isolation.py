@@ -68,12 +68,15 @@ class Isolated:
         self._stop()
 
     def device_info(self) -> DeviceInfo:
-        return self.call(_describe, self._device)
+        return self._awaited(self._pool.schedule(_describe, [self._device]))
 
     def call(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
         """Raises what the function does, or DeviceError if its process crashes or hangs."""
+        return self._awaited(self._pool.schedule(function, arguments, timeout=self._timeout))
+
+    def _awaited(self, future: Future[Result]) -> Result:
         try:
-            result: Result = self._pool.schedule(function, arguments, timeout=self._timeout).result()
+            return future.result()
         except ProcessExpired as error:
             raise DeviceError(f"the process crashed, with status {error.exitcode}") from None
         except TimeoutError:
@@ -82,7 +85,6 @@ class Isolated:
             self._stop()
             self._pool = self._start()
             raise
-        return result
 
     def run(self, trial: Trial) -> CaseResult:
         return next(self.results([trial]))[1]

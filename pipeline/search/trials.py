@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..case import run_case
+from ..case import check_case, run_case
 from ..core.computation import Computation
 from ..core.device import DeviceInfo
 from ..core.errors import Code, UsageError, WorkloadError
@@ -16,7 +17,8 @@ from ..core.files import replacing
 from ..core.results import CaseResult, Status
 from ..generator.strategies import Strategy, candidates
 from ..planner.graph import build_graph
-from ..suite.collection import single_case
+from ..suite.collection import every_entry
+from ..workload.arrays import HUB_PREFIX
 from ..workload.cases import Case, Overrides, Workload
 from ..workload.source import Place, Source
 from ..workload.validation import validate
@@ -56,8 +58,6 @@ class Variant:
     def choose(self, computation: Computation, device: DeviceInfo) -> Strategy:
         """Ranks by hash, so that the choice survives changes to a workload for as long as it stays legal."""
         legal = candidates(computation, device)
-        if self.choice is None:
-            return legal[0]
         return min(legal, key=lambda strategy: (self._rank(strategy.name), self._rank(repr(strategy))))
 
     def _rank(self, text: str) -> bytes:
@@ -66,7 +66,7 @@ class Variant:
 
 @dataclass(frozen=True)
 class Trial:
-    """`workload` has no parameters, and its files are relative to `folder`."""
+    """`workload` has no sweep, and its files are relative to `folder`."""
 
     name: str
     workload: Mapping[str, Any]
@@ -79,23 +79,42 @@ class Trial:
     def run(self, device: Device) -> CaseResult:
         variant = self.variant
         posed = posing(device, variant.pose) if variant.pose else device
-        return run_case(self.case(), lambda: posed, variant.fuse, repeat=1, choose=variant.choose).result
+        choose = None if variant.choice is None else variant.choose
+        return run_case(self.case(), lambda: posed, variant.fuse, repeat=1, choose=choose).result
+
+    def is_valid(self) -> bool:
+        try:
+            return check_case(self.case()).result.code is None
+        except WorkloadError:
+            return False
 
     def save(self, path: Path) -> None:
         departures = self.variant.departures()
+        workload = {**self.workload, **({VARIANT_KEY: departures} if departures else {})}
         with replacing(path) as file:
-            file.write(to_text({**self.workload, **({VARIANT_KEY: departures} if departures else {})}).encode())
+            file.write(to_text(self._seen_from(path.parent, workload)).encode())
+
+    def _seen_from(self, folder: Path, value: Any) -> Any:
+        """With the paths of its files leading from another folder."""
+        if not isinstance(value, dict):
+            return value
+        moved = {key: self._seen_from(folder, item) for key, item in value.items()}
+        if isinstance(name := value.get("file"), str) and not name.startswith((HUB_PREFIX, "$", "~", "/")):
+            moved["file"] = os.path.relpath((self.folder / name).resolve(), folder.resolve())
+        return moved
 
 
-def read_trial(file: Path, overrides: Overrides) -> Trial:
-    """One case of a workload, with its parameters in place. Raises WorkloadError or UsageError."""
+def read_trials(file: Path, overrides: Overrides) -> Iterator[Trial]:
+    """Each case of a workload, without `expect.known_failure`. Raises WorkloadError or UsageError."""
     if file.is_dir():
         raise UsageError(f"{file} is a directory; name one workload")
-    case = single_case(file, overrides)
-    build_graph(case)
-    source = case.place.source
-    resolved = Workload(source).resolved(case.swept, overrides)
-    return Trial(case.id, resolved, Variant.of(source), source.folder)
+    for entry in every_entry(file, overrides):
+        case = entry.case()
+        build_graph(case)
+        source = case.place.source
+        workload = entry.workload.alone(entry.swept, overrides)
+        workload.get("expect", {}).pop("known_failure", None)
+        yield Trial(case.id, workload, Variant.of(source), source.folder)
 
 
 def is_finding(result: CaseResult) -> bool:

@@ -11,7 +11,6 @@ import numpy as np
 
 from ..core.dtypes import Array, DType
 from ..core.tensor import Operand, PerChannel, Scalar, Shape, Tensor
-from ..ops.contraction import Contracting
 from ..ops.pointwise import Pointwise
 from ..planner.fusion import Group
 from ..planner.graph import Graph, Node
@@ -133,7 +132,7 @@ def _evaluate(
 
     for node in _needed(group.nodes, results, known):
         operands = list(map(interval, node.call.operands))
-        if group.rounds_operands and isinstance(node.operator, Contracting):
+        if group.rounds_operands and node is group.root:
             operands[:2] = (
                 each.map(_as_f16) if operand.dtype is DType.F16 and operand not in group.inputs else each
                 for each, operand in zip(operands, node.call.inputs, strict=False)

@@ -133,19 +133,22 @@ class Workload:
     def cases(self, overrides: Overrides) -> Iterator[Case]:
         return (self.case(swept, overrides) for swept in self.combinations(overrides))
 
-    def _substitution(self, swept: Mapping[str, Any], overrides: Overrides) -> parameters.Substitution:
+    def _parameters(self, swept: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
         defaults = self.data.get("params", {})
         pinned = {name: value for name, value in overrides.params.items() if name in defaults}
-        return parameters.Substitution({**defaults, **pinned, **swept}, self.place)
+        return {**defaults, **pinned, **swept}
 
-    def resolved(self, swept: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
-        """A valid case as a workload of its own, without parameters."""
-        substitution = self._substitution(swept, overrides)
+    def alone(self, swept: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
+        """A valid case as a workload of its own. Parameters stay only where they tie a `kernel` to its sizes."""
+        substitution = parameters.Substitution(self._parameters(swept, overrides), self.place)
+        expanded = ("expect",) if "kernel" in self.data else ("tensors", "ops", "expect")
         data = {
-            key: substitution.copy(value, (key,), expand=key in ("tensors", "ops", "expect", "kernel"))
+            key: substitution.copy(value, (key,), expand=key in expanded)
             for key, value in self.data.items()
             if key not in ("params", "sweep") and not key.startswith("x-")
         }
+        if "kernel" in data:
+            data = {"params": self._parameters(swept, overrides), **data}
         return data if overrides.seed is None else data | {"seed": overrides.seed}
 
     def case_id(self, swept: Mapping[str, Any]) -> str:
@@ -154,7 +157,7 @@ class Workload:
 
     def case(self, swept: Mapping[str, Any], overrides: Overrides) -> Case:
         identifier = self.case_id(swept)
-        entries = _Entries(self._substitution(swept, overrides), self.place)
+        entries = _Entries(parameters.Substitution(self._parameters(swept, overrides), self.place), self.place)
         seed = int(self.data.get("seed", 0) if overrides.seed is None else overrides.seed)
         outputs = self.data.get("outputs", ())
         expect = Expectations()

@@ -1,0 +1,72 @@
+"""Runs under Oclgrind: `python -m tests.support.simulated JOB`. Prints the strategies that ran."""
+
+import sys
+
+from aclrun.core.results import Status
+from aclrun.generator.strategies import candidates
+from aclrun.model import Loaded
+from aclrun.planner.fusion import make_plan
+from aclrun.planner.graph import build_graph
+from aclrun.planner.lowering import lower
+from aclrun.runner.discovery import select
+from aclrun.search.trials import Trial
+
+from .devices import posing_as
+from .products import forcing, product
+from .running import op, tensor, workload
+
+FAULTY = """
+__kernel void run(__global const float *x, __global float *y) {
+  __local float shared[4];
+  const int at = get_global_id(0);
+  shared[at] = x[at];
+  y[at] = -x[at];
+  if (shared[3 - at] + x[at + 1] == 12345) y[at] = 0;
+}"""
+
+
+def _bytes(m, n, k, **attributes):
+    tensors = {"a": tensor(m, k, dtype="u8"), "b": tensor(k, n, dtype="s8")}
+    return workload(tensors, op("matmul", "a", "b", lhs_zero_point=3, rhs_zero_point=-2, **attributes))
+
+
+WORKLOADS = (
+    workload({"x": tensor(7, 19, dtype="f16"), "b": tensor(19, dtype="f16")}, op("add", "x", "b"), op("gelu")),
+    product(19, 35, 21, after="relu"),
+    product(17, 18, 19, adj_lhs=True, adj_rhs=True, dtype="f16", batches=((2,), ()), before="cheap"),
+    product(2, 5, 2053, adj_rhs=True),
+    product(2, 5, 2053),
+    product(3, 37, 41),
+    _bytes(18, 19, 37),
+    _bytes(2, 19, 37),
+    workload(
+        {"a": tensor(7, 9), "b": tensor(9, 11)},
+        op("reshape_lhs", "a", m0=3, k0=4, v0=2, out="left"),
+        op("reshape_rhs", "b", n0=4, k0=4, h0=2, export_to_cl_image=True),
+        op("matmul", "left", "_"),
+    ),
+)
+
+
+def run_strategies(device):
+    """Of each strategy that serves a workload: its first settings, and the first that split the sum."""
+    for given in WORKLOADS:
+        case = Trial("", given).case()
+        plan, chosen = make_plan(build_graph(case)), {}
+        for settings in candidates(lower(plan.groups[-1]), device.info):
+            chosen.setdefault((settings.name, getattr(settings, "parts", 1) > 1), settings)
+        for settings in chosen.values():
+            executable = Loaded(case, plan, device, choose=forcing(settings)).executable
+            executable.run(executable.per_run)
+            print(*(kernel.strategy for kernel in executable.program.kernels))
+
+
+if __name__ == "__main__":
+    simulator = select("oclgrind")
+    if sys.argv[1] == "faulty":
+        kernel = {"source": FAULTY, "entry": "run", "args": ["x", "out"], "global": 4, "local": 4}
+        assert (
+            Trial("", workload({"x": tensor(4)}, op("neg", "x"), kernel=kernel)).run(simulator).status is Status.PASSED
+        )
+    else:
+        run_strategies(posing_as(simulator, sys.argv[1]))
