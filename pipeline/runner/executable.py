@@ -179,7 +179,8 @@ class Executable:
         """Runs the per-run launches `repeat` times for the medians, and short ones more often for the fastest."""
         if not self.per_run:
             return Timing(0.0, {})
-        wholes, parts = [], []
+        wholes: list[int] = []
+        parts = []
         with self.device.alone(), driver_errors():
             end = time.perf_counter() + _SAMPLING_SECONDS
             while len(wholes) < repeat or (len(wholes) < _MOST_SAMPLES and time.perf_counter() < end):
