@@ -26,7 +26,7 @@ GUARD_BYTES = 2**14
 
 
 _SAMPLING_SECONDS = 0.015
-_MOST_SAMPLES = 200
+_MOST_SAMPLES = 50
 
 
 @dataclass(frozen=True)
