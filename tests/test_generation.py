@@ -113,3 +113,13 @@ def test_tensors_share_a_buffer_only_if_never_alive_together(seed):
         if program.buffer_of[first] == program.buffer_of[second]:
             assert not any(each.const or each in kept for each in (first, second))
             assert max(uses[first]) < min(uses[second])
+
+
+@pytest.mark.parametrize("name", ["avx2", "avx512", "neon"])
+@pytest.mark.parametrize("k", [1, 2, 5, 64, 1024, 10**5])
+@pytest.mark.parametrize("m", [12, 512])
+def test_a_cpu_block_fits_a_thread_with_a_small_stack(name, m, k):
+    for tile in candidates(lower(plan_of(product(m, 2**24 // k, k)).groups[0]), DESCRIBED[name]):
+        sums = (tile.rows if tile.block_k >= k else tile.block_m) * tile.block_n
+        operands = (tile.block_k | 1) * (tile.block_n + tile.rows)
+        assert 4 * (sums + operands) <= 768 * 1024, tile

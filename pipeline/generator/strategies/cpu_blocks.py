@@ -79,7 +79,9 @@ class CpuBlocks(Strategy):
             return each * (ceil_div(items, device.compute_units) + 0.3)
 
         blocks = []
-        for block_n in _sizes(n, _RHS_BLOCK_FLOATS // smaller // block_k, width, device):
+        # The sums are on the thread's stack too, and with a short K they would outgrow the block of rhs.
+        widest = min(_RHS_BLOCK_FLOATS // smaller // block_k, _PARTIAL_FLOATS // rows)
+        for block_n in _sizes(n, widest, width, device):
             tallest = m if block_k == k else _PARTIAL_FLOATS // block_n
             blocks += [(block_m, block_n) for block_m in _sizes(m, tallest, rows, device)]
         return cls(rows, vectors, lanes, *min(blocks, key=duration), block_k)
