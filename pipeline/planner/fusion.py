@@ -178,14 +178,20 @@ class _Fuser:
                 if (producer := self._producer.get(tensor)) and self._home[producer] is not draft:
                     yield f"reads '{tensor.name}' from memory: {self._why_cut(producer, draft)}"
 
+    @cached_property
+    def _widely_read(self) -> set[Node]:
+        """Those whose result several other kernels read. Only for use once every node has its home."""
+        return {
+            node
+            for node, home in self._home.items()
+            if len({self._home[reader] for reader in self._readers[node.result]} - {home}) > 1
+        }
+
     def _why_cut(self, producer: Node, reader: _Draft) -> str:
         home = self._home[producer]
         if home.const != reader.const:
             return "it depends on constants alone, so it is made once"
-        if (
-            not (home.root and reader.root)
-            and len({self._home[r] for r in self._readers[producer.result]} - {home}) > 1
-        ):
+        if not (home.root and reader.root) and producer in self._widely_read:
             return "several kernels read it, so it is made once"
         return _why_apart(home, reader)
 
