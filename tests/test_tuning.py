@@ -95,8 +95,8 @@ class Scripted:
         return Duel(old, new, new / old)
 
 
-def search_with(times, file, budget=1000):
-    (search,) = pending = searches(every_entry(GIVEN, Overrides()), NVIDIA, file)
+def search_with(times, file, budget=1000, given=GIVEN):
+    (search,) = pending = searches(every_entry(given, Overrides()), NVIDIA, file)
     for _ in Tuner(Scripted(times), None, NVIDIA, file).run(pending, budget, itertools.count().__next__):
         pass
     return search
@@ -107,6 +107,37 @@ def test_the_fastest_candidate_that_works_is_recorded(file):
     assert (search.best, search.speedup, search.tried) == (LEGAL[3], pytest.approx(2), len(LEGAL))
     assert len(search.rejected) == 1
     assert records.tuned_choice(COMPUTATION, NVIDIA) == LEGAL[3]
+
+
+def test_the_last_candidate_is_tried_when_all_others_fail(file):
+    last = search_with({}, file, budget=0).untried[-1]
+    search = search_with({each: DeviceError("wrong") for each in LEGAL if each != last}, file)
+    assert (search.best, search.tried, search.left) == (last, len(LEGAL), 0)
+    assert records.tuned_choice(COMPUTATION, NVIDIA) == last
+
+
+def test_the_search_ends_when_every_candidate_fails(file):
+    search = search_with(dict.fromkeys(LEGAL, DeviceError("wrong")), file)
+    assert (len(search.rejected), search.left, search.before_ms) == (len(LEGAL), 0, None)
+    assert not file.exists()
+
+
+def with_settings(**settings):
+    first, *others = GIVEN["ops"]
+    return GIVEN | {"ops": [first | {"settings": settings}, *others]}
+
+
+def test_tuning_a_forced_strategy_leaves_the_free_choice_alone(file):
+    forced = with_settings(strategy="gpu_tiles")
+    computation = lower(plan_of(forced).groups[0])
+    winner = candidates(computation, NVIDIA)[1]
+    search_with({winner: 0.5}, file, given=forced)
+    assert records.tuned_choice(computation, NVIDIA) == winner
+    assert records.tuned_choice(COMPUTATION, NVIDIA) == LEGAL[0]
+
+
+def test_a_kernel_with_a_fixed_tile_is_not_timed_in_place_of_a_tunable_one():
+    assert problem_name(lower(plan_of(with_settings(m0=2)).groups[0])) != problem_name(COMPUTATION)
 
 
 def test_the_budget_ends_the_search(file):

@@ -64,7 +64,10 @@ def tune(
                 status = _INTERRUPTED
     _print(pending)
     tuned = sum(search.before_ms is not None for search in pending)
-    say(f"{tuned} of {len(pending)} problems tuned on {info.name}" + f"; the records are in {file}" * bool(tuned))
+    if pending:
+        say(f"{tuned} of {len(pending)} problems tuned on {info.name}" + f"; the records are in {file}" * bool(tuned))
+    else:
+        say(f"nothing to tune on {info.name}: no kernel that runs on every call has a choice of settings")
     has_failed = any(search.rejected and search.before_ms is None for search in pending)
     raise typer.Exit(status or (1 if has_failed else 0 if tuned else 2))
 
@@ -77,7 +80,7 @@ def _print(searches: list[Search]) -> None:
         if search.before_ms is not None:
             times = duration(search.before_ms), duration(search.before_ms / search.speedup)
             choice = " ".join([search.best.name, *(f"{k}={v}" for k, v in asdict(search.best).items())])
-            tried = f"{search.tried}/{search.tried + len(search.untried)}"
+            tried = f"{search.tried}/{search.tried + search.left}"
             rows.append([search.problem, tried, *times, f"{search.speedup:.2f}x", choice])
     if rows[1:]:
         table(rows, right=(1, 2, 3, 4))

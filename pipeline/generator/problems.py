@@ -7,6 +7,7 @@ from ..core.computation import Computation, Contraction
 from ..core.expr import Apply, Expr, Load, Store
 from ..core.index import Var
 from .strategies.operands import is_const, largest_load, runs_along
+from .strategies.portable_tile import PortableTile
 
 _HEAVY = {"div", "erf", "exp", "fixed_point", "fixed_point_right", "log", "pow", "rounded_div", "sigmoid", "tanh"}
 
@@ -21,7 +22,9 @@ def problem_name(computation: Computation) -> str:
         return f"map {size}: {'+'.join(tensor.dtype for tensor in read if tensor.size >= size)} -> {results}"
     sizes = "x".join(str(var.size) for var in (computation.batch, computation.m, computation.k, computation.n))
     lhs, rhs = (_operand(side, computation.k) for side in (computation.lhs, computation.rhs))
-    return f"product {sizes}: {lhs} by {rhs} -> {results}"
+    # The best of a forced strategy must not become the record of a kernel that is free to choose.
+    forced = PortableTile.name if PortableTile.is_required(computation) else computation.strategy
+    return f"product {sizes}: {lhs} by {rhs} -> {results}" + (f", on {forced}" if forced else "")
 
 
 def _operand(value: Expr, k: Var) -> str:

@@ -35,6 +35,11 @@ class Search:
     tried: int = 0
     rejected: list[str] = field(default_factory=list)
 
+    @property
+    def left(self) -> int:
+        """Candidates yet to try. The first to go is `best` itself."""
+        return len(self.untried) + (self.tried == 0)
+
 
 def searches(entries: Iterable[Entry], device: DeviceInfo, file: Path) -> list[Search]:
     """One per distinct problem that runs on every call. Raises WorkloadError for an invalid case."""
@@ -83,7 +88,7 @@ class Tuner:
         end = clock() + budget
         for position, search in enumerate(pending):
             share_ends = clock() + (end - clock()) / (len(pending) - position)
-            while search.untried and clock() < share_ends:
+            while search.left and clock() < share_ends:
                 self._try_next(search)
                 yield search
 
@@ -92,15 +97,15 @@ class Tuner:
 
     def _try_next(self, search: Search) -> None:
         is_start = search.before_ms is None
-        challenger = search.best if is_start else search.untried.pop(0)
+        challenger = search.untried.pop(0) if search.tried else search.best
+        if is_start:
+            search.best = challenger
         search.tried += 1
         try:
             first = self._duel(search, challenger)
             second = self._duel(search, challenger) if first.ratio < _WORTH_KEEPING and not is_start else first
         except (DeviceError, WorkloadError) as error:
             search.rejected.append(f"{challenger}: {error}")
-            if is_start and search.untried:
-                search.best = search.untried.pop(0)
             return
         if is_start:
             search.before_ms = first.holder_ms
