@@ -11,7 +11,7 @@ from .core.errors import Code, UsageError, WorkloadError
 from .core.tensor import Tensor
 from .ops import OPERATORS
 from .planner.fusion import make_plan
-from .planner.graph import Graph, Node, typed_node
+from .planner.graph import DEFAULT_OUTPUT, Graph, Node, typed_node
 from .workload.arrays import HUB_PREFIX
 from .workload.cases import PREVIOUS, read_input, read_step
 from .workload.objects import read_object
@@ -172,6 +172,8 @@ def as_workload(sketch: Sketch) -> dict[str, Any]:
     ops = [_renamed(entry, names) for entry in sketch._ops]
     if not names:
         del ops[-1]["out"]
+        if DEFAULT_OUTPUT in sketch._inputs:
+            raise UsageError(f"an input is called '{DEFAULT_OUTPUT}'; name the last result with Sketch.output")
     return {"tensors": sketch._inputs, "ops": ops} | ({"outputs": list(names.values())} if names else {})
 
 

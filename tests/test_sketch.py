@@ -168,6 +168,15 @@ def test_the_yaml_runs_from_another_folder_and_keeps_the_data_as_it_was_given():
     assert aclrun.compile(write(sketch.to_yaml(), "elsewhere/w.yaml"))()["out"].tolist() == [2, 3]
 
 
+def test_an_input_called_out_asks_for_a_named_result():
+    sketch = aclrun.Sketch()
+    result = sketch.create_op("neg", sketch.tensor("out", values=[1, 2]))
+    with pytest.raises(aclrun.UsageError, match=r"Sketch\.output"):
+        sketch.to_yaml()
+    sketch.output(result, "y")
+    assert aclrun.compile(sketch)()["y"].tolist() == [-1, -2]
+
+
 def test_an_empty_sketch_is_refused():
     with pytest.raises(aclrun.UsageError, match="no operator"):
         aclrun.compile(aclrun.Sketch())
