@@ -53,6 +53,10 @@ def test_f32_never_loses_precision_to_a_tensor_core():
     assert kernel_of(product(256, 256, 256)).strategy == "gpu_tiles"
 
 
+def test_batches_of_tiny_matrices_are_not_padded_to_tiles():
+    assert kernel_of(product(3, 3, 3, dtype="f16", batches=((1000,), (1000,)))).strategy == "row_sums"
+
+
 def test_aligned_operands_need_no_launch_but_the_product():
     assert [len(kernel_of(PRODUCTS[name]).launches) for name in ("as it lies", "both transposed")] == [1, 1]
     assert [launch.once for launch in kernel_of(PRODUCTS["constant weights"]).launches] == [True, False]

@@ -44,7 +44,7 @@ def _multiplies(device: Device, strategy: Strategy) -> bool:
     problem = Contraction(Var("batch", 1), m, n, k, lhs, rhs, (store,), (signed, signed))
     (launch,) = strategy.launches(problem, replace(device.info, matrix_units=(strategy.name,)), "trial")
     random = np.random.default_rng(0)
-    arrays = {t: random.integers(0, 128, t.shape).astype(t.dtype.numpy) for t in launch.arguments}
+    arrays = {t: random.integers(-128, 128, t.shape).astype(t.dtype.numpy) for t in launch.arguments}
     try:
         kernel = device.kernel(launch)
         buffers = {t: cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x) for t, x in arrays.items()}

@@ -20,8 +20,9 @@ STRATEGIES: tuple[type[Strategy], ...] = (Elementwise, PortableTile, RowDots, Ro
 
 
 def _suits_tensor_cores(problem: Contraction) -> bool:
-    """Even a mostly empty tile keeps up with memory, where a few-row kernel runs out of arithmetic."""
-    return min(problem.m.size, problem.n.size) > 2 or bool(problem.quantized and is_const(problem.rhs))
+    """With one long side, even a mostly empty tile keeps up with memory, where a few-row kernel runs out of arithmetic."""
+    few, many = sorted((problem.m.size, problem.n.size))
+    return many >= 64 and (few > 2 or bool(problem.quantized and is_const(problem.rhs)))
 
 
 def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
