@@ -14,8 +14,8 @@ from .job import Job
 from .process import Crashed, Process, TimedOut
 from .tasks import Setup
 
-_CASES_PER_PROCESS = 250
-"""Drivers hold on to some memory for every kernel that they have loaded."""
+_CASES_PER_PROCESS = 2000
+"""Bounds what a driver leaks. A new process shares no pages with its parent, so renewing it often costs memory."""
 _DAMAGED_CACHE = (
     "the cache of built kernels is damaged or cannot be written, so this run uses an empty one; "
     "delete the cache folder, or name another with ACLRUN_CACHE_DIR"
