@@ -1,5 +1,6 @@
 """What runs inside a worker process."""
 
+import gc
 import os
 import signal
 import tempfile
@@ -40,6 +41,8 @@ class Setup:
 
 def start(setup: Setup, parent: int) -> DeviceSummary | None:
     """The first task. Having no device is an error only once a valid case needs one."""
+    # A collection would write to every object of a forked parent, and so copy the whole suite's workloads.
+    gc.freeze()
     # Python's own handlers cannot run while a driver holds the thread.
     for number in (signal.SIGTERM, signal.SIGALRM):
         signal.signal(number, signal.SIG_DFL)
