@@ -20,7 +20,7 @@ STRATEGIES: tuple[type[Strategy], ...] = (Elementwise, PortableTile, RowDots, Ro
 
 
 def _suits_tensor_cores(problem: Contraction) -> bool:
-    """With one long side, even a mostly empty tile keeps up with memory, where a few-row kernel runs out of arithmetic."""
+    """A long, mostly empty tile keeps up with memory, where a few-row kernel runs out of arithmetic."""
     few, many = sorted((problem.m.size, problem.n.size))
     return many >= 64 and (few > 2 or bool(problem.quantized and is_const(problem.rhs)))
 
