@@ -1,5 +1,6 @@
 """The `aclrun` command. Each command imports what it needs, so that help and checks start quickly."""
 
+import gc
 import io
 import os
 import sys
@@ -10,6 +11,8 @@ _COMMON_OPTIONS = ("--help", "-h", "--version")
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and collecting among them only slows the start.
+    gc.set_threshold(200_000)
     from ..suite.turns import rest_idle_threads
     from .commands import app
 
@@ -29,6 +32,9 @@ def main() -> None:
 
         say_lines(str(error) if isinstance(error, WorkloadError) else f"aclrun: {error}", error=True)
         sys.exit(3 if isinstance(error, NoDeviceError) else 1 if isinstance(error, DeviceError) else 2)
+    finally:
+        # Likewise for the last collection.
+        gc.freeze()
 
 
 def _refuse_misspelt_command(word: str, commands: list[str]) -> None:

@@ -1,7 +1,9 @@
 """Reads and fills the files of kernels/."""
 
 import functools
+from contextlib import suppress
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -21,6 +23,24 @@ _ENVIRONMENT = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
+
+
+class _Compiled(jinja2.FileSystemBytecodeCache):
+    """An entry that cannot be read or written only costs its compiling."""
+
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
+def keep_compiled_in(folder: Path) -> None:
+    """Compiling the templates takes far longer than filling them."""
+    _ENVIRONMENT.bytecode_cache = _Compiled(str(folder))
 
 
 def render(template: str, **values: Any) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -37,8 +37,25 @@ def _sigmoid_formula(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x)))
 
 
+_ERF_STEPS = 1024
+_ERF_END = 6
+
+
+@cache
+def _erf_table() -> Array:
+    return np.array([math.erf(step / _ERF_STEPS) for step in range(_ERF_END * _ERF_STEPS + 1)])
+
+
 def _erf_formula(x: Array) -> Array:
-    return np.fromiter(map(math.erf, np.ravel(x).tolist()), np.float64).reshape(np.shape(x))
+    """numpy has no erf, and math.erf is slow. Taylor's series from a grid of its values is within 1e-13."""
+    size = np.minimum(np.abs(x), _ERF_END)
+    steps = np.rint(np.fmin(size, _ERF_END) * _ERF_STEPS)
+    near = steps / _ERF_STEPS
+    gap, square = size - near, near * near
+    series = gap * (1 + gap * (gap * (2 * square - 1) / 3 - near))
+    return np.asarray(
+        np.copysign(_erf_table()[steps.astype(np.intp)] + 2 / math.sqrt(math.pi) * np.exp(-square) * series, x)
+    )
 
 
 def _gelu(x: Expr, approximate: bool) -> Expr:

@@ -16,7 +16,7 @@ from ..core.device import DeviceInfo, DeviceKind
 from ..core.dtypes import DType
 from ..core.errors import DeviceError
 from ..core.tensor import Image
-from ..generator import dots
+from ..generator import dots, templates
 from ..generator.dots import Dot
 from ..generator.program import Launch
 from .environment import build_folder
@@ -53,6 +53,7 @@ class Device:
 
     def __init__(self, handle: cl.Device) -> None:
         self.handle = handle
+        templates.keep_compiled_in(build_folder() / "templates")
         self.alone: Callable[[], AbstractContextManager[object]] = nullcontext
         """Entered around timed runs. Whoever shares the device among processes keeps the others out with it."""
         if "PoCL 3.0" in handle.platform.version and not shutil.which("ld"):
