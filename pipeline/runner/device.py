@@ -22,7 +22,8 @@ from ..generator.program import Launch
 from .environment import build_folder
 from .matrix_trial import working_matrix_units
 
-_BUILDS_KEPT = 256
+_BUILDS_KEPT = 16
+"""Enough for the layers that a model repeats. Each takes over 1 MB, and the others come back from the disk."""
 _HUGE_PAGE = 2**21
 _IMAGE_PITCH = 256
 """pyopencl cannot ask for a device's alignment. That is a small power of two, and any multiple of it serves."""
