@@ -18,6 +18,7 @@ from .base import Strategy, ceil_div, round_up
 _RHS_BLOCK_FLOATS = 64 * 1024
 """256 KiB, which leaves room for the other operand in a current L2 cache."""
 _PARTIAL_FLOATS = 64 * 1024
+_CACHED_LHS_ELEMENTS = 2**21
 _MOST_BLOCKS_PER_CORE = 8
 _WIDEST = 16
 
@@ -55,7 +56,11 @@ class CpuBlocks(Strategy):
 
         best, *others = sorted(tiles, key=cycles)
         # Smaller blocks suit a smaller L2 cache, which OpenCL does not report.
-        found = [cls._blocked(computation, device, *best, *cache) for cache in ((1, 1), (1, 2), (2, 2), (1, 4), (2, 4))]
+        caches = [(1, 1), (1, 2), (2, 2), (1, 4), (2, 4)]
+        if computation.m.size * computation.k.size > _CACHED_LHS_ELEMENTS and not computation.quantized:
+            # Shallow blocks are wide ones, so lhs is fetched from memory fewer times.
+            caches.insert(0, (1, 4))
+        found = [cls._blocked(computation, device, *best, *cache) for cache in caches]
         return list(dict.fromkeys(found + [cls._blocked(computation, device, *tile, 1, 1) for tile in others]))
 
     @classmethod
