@@ -24,6 +24,17 @@ Result = TypeVar("Result")
 pebble.CONSTS.sleep_unit = 0.02
 
 
+_CASES_TO_SETTLE = 10
+_MOST_GROWTH = 48 * 2**20
+"""With many distinct kernels a process grows by about 0.4 MB a case, which only a new process gives back."""
+
+
+def _run_and_weigh(setup: tasks.Setup, job: Job) -> tuple[Outcome, int]:
+    import psutil
+
+    return tasks.run(setup, job), psutil.Process().memory_info().rss
+
+
 class Crashed(DeviceError):
     pass
 
@@ -50,6 +61,8 @@ class Process:
     def __init__(self, setup: tasks.Setup, fork: bool = False) -> None:
         self.setup = setup
         self.cases = 0
+        self.has_grown = False
+        self._settled_bytes: int | None = None
         self._pool = pebble.ProcessPool(1, initializer=rest_idle_threads, context=_context(fork))
         self._guard = threading.Lock()
         self._is_stopped = False
@@ -69,7 +82,11 @@ class Process:
     def run(self, job: Job) -> Outcome:
         """Raises Crashed, TimedOut and NoDeviceError, or CancelledError once stopped."""
         self.cases += 1
-        return _result(self._schedule(tasks.run, self.setup, job))
+        outcome, resident = _result(self._schedule(_run_and_weigh, self.setup, job))
+        if self.cases >= _CASES_TO_SETTLE:
+            self._settled_bytes = self._settled_bytes or resident
+            self.has_grown = resident > self._settled_bytes + _MOST_GROWTH
+        return outcome
 
     def stop(self) -> None:
         with self._guard:

@@ -92,7 +92,8 @@ class Worker:
 
     def _ready(self, setup: Setup) -> Process:
         process = self._process
-        if not (process and process.is_alive and process.setup == setup and process.cases < _CASES_PER_PROCESS):
+        is_spent = process and (process.has_grown or process.cases >= _CASES_PER_PROCESS)
+        if is_spent or not (process and process.is_alive and process.setup == setup):
             self._retire()
             process = None
         if not (process and process.cases):
