@@ -105,10 +105,11 @@ class Device:
             return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
         # A driver's own memory has small pages, whose translation slows strided and streaming access.
         memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
-        with suppress(OSError):
-            memory.madvise(mmap.MADV_HUGEPAGE)
         pages = np.frombuffer(memory, np.uint8)
         start = -pages.ctypes.data % _HUGE_PAGE
+        with suppress(OSError):
+            # Not for the last part, which would take a whole huge page.
+            memory.madvise(mmap.MADV_HUGEPAGE, start, size - size % _HUGE_PAGE)
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
         return cl.Buffer(self.context, flags, hostbuf=pages[start : start + size])
 
