@@ -134,7 +134,9 @@ class _Fuser:
                 self._join(node, sibling)
             else:
                 started = self._start(node, (stages[node], node.position + 1))
-                siblings[stages[node], result.shape] = started
+                # Work on constants gains nothing from company, and would hold several weights twice at once.
+                if not result.const:
+                    siblings[stages[node], result.shape] = started
                 self._join(node, started)
 
     def _can_hold(self, draft: _Draft, node: Node) -> bool:
