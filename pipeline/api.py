@@ -48,7 +48,8 @@ def compile(
     Raises WorkloadError, UsageError, NoDeviceError or DeviceError.
     """
     case = single_case(workload, _overrides(params, None, seed))
-    return Model(Loaded(case, make_plan(build_graph(case), fuse), select(device)))
+    # Guards keep an own kernel's stray writes from the process's memory.
+    return Model(Loaded(case, make_plan(build_graph(case), fuse), select(device), guarded=bool(case.kernel)))
 
 
 def run(

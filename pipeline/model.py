@@ -28,25 +28,30 @@ class Loaded:
     """Built and allocated, with the declared data on the device and the work on constants done."""
 
     def __init__(
-        self, case: Case, plan: Plan, device: Device, spare_bytes: int = 0, choose: Chooser = tuned_choice
+        self,
+        case: Case,
+        plan: Plan,
+        device: Device,
+        spare_bytes: int = 0,
+        choose: Chooser = tuned_choice,
+        guarded: bool = True,
     ) -> None:
-        """`spare_bytes` is the host memory that the caller will need besides."""
+        """`spare_bytes` is the host memory that the caller will need besides. Verification needs `guarded`."""
         self.plan = plan
         own = own_program(case.kernel, plan.graph) if case.kernel else None
         self._intermediates = passed_intermediates(own, plan.graph) if own else []
         try:
-            self.executable = Executable(device, lambda info: own or generate(plan, info, choose))
+            self.executable = Executable(device, lambda info: own or generate(plan, info, choose), guarded)
             program = self.executable.program
             read = {*program.buffer_of, *(tensor for group in plan.groups for tensor in group.inputs)}
             used = [given for given in case.inputs.values() if given and given.tensor in read]
-            shared = sum(program.buffer_bytes) if device.info.is_cpu else 0
+            shared = program.peak_bytes if device.info.is_cpu else 0
             _check_host_memory(sum(given.tensor.nbytes for given in used) + shared + spare_bytes)
         except Refusal as refusal:
             raise WorkloadError([case.place.at("tensors").problem(refusal.code, refusal.message, key=True)]) from None
-        self.executable.allocate()
         self.inputs = {given.tensor: given.data() for given in used}
         self.inputs |= self.intermediates(self.inputs)
-        self.write(self.inputs, setup=True)
+        self.executable.prepare(self.inputs)
 
     def intermediates(self, inputs: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
         """The reference values of those that a workload's own kernel takes as arguments."""
@@ -55,13 +60,6 @@ class Loaded:
         values = end_to_end(self.plan.graph, inputs, self._intermediates)
         with np.errstate(over="ignore"):
             return {tensor: np.asarray(values[tensor], tensor.dtype.numpy, order="C") for tensor in self._intermediates}
-
-    def write(self, arrays: Mapping[Tensor, Array], setup: bool) -> None:
-        for tensor, array in arrays.items():
-            if tensor in self.executable.program.buffer_of:
-                self.executable.write(tensor, array)
-        if setup:
-            self.executable.run([launch for launch in self.executable.program.launches if launch.once])
 
     def outputs(self) -> dict[Tensor, Array]:
         return {tensor: self.executable.read(tensor) for tensor in self.plan.graph.outputs.values()}
@@ -79,6 +77,7 @@ class Model:
     def __init__(self, loaded: Loaded) -> None:
         self._loaded = loaded
         self._declared = {tensor.name: tensor for tensor in loaded.plan.graph.inputs}
+        self._read_by_setup = {tensor for step in loaded.executable.program.setup for tensor in step.uploads}
         self._replaced: set[Tensor] = set()
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, np.ndarray[Any, Any]]:
@@ -90,7 +89,10 @@ class Model:
         self._replaced = set(changes)
         if changes:
             changes |= loaded.intermediates(loaded.inputs | changes)
-        loaded.write(changes, setup=any(tensor.const for tensor in changes))
+        if self._read_by_setup.isdisjoint(changes):
+            loaded.executable.write_lasting(changes)
+        else:
+            loaded.executable.prepare(loaded.inputs | changes)
         self._replaced = set(given)
         loaded.executable.run(loaded.executable.per_run)
         return {tensor.name: array for tensor, array in loaded.outputs().items()}

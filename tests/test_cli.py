@@ -256,7 +256,7 @@ def test_with_no_device_it_says_what_to_install(aclrun, monkeypatch, line):
 def test_memory_is_refused_before_it_is_allocated(monkeypatch, device):
     (case,) = cases(TENSORS + OPS)
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 8}))
-    monkeypatch.delattr("aclrun.runner.executable.Executable.allocate")
+    monkeypatch.delattr("aclrun.runner.executable.Executable.prepare")
     result = run_case(case, lambda: device).result
     assert result.status == "invalid"
     assert result.message.startswith("w.yaml:1:1: limit error: this case needs about")

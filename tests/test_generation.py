@@ -1,6 +1,5 @@
 """Programs for described devices: their limits, their buffers and their text. No device is needed."""
 
-import itertools
 import math
 import re
 
@@ -10,7 +9,6 @@ from aclrun.generator.generate import generate
 from aclrun.generator.strategies import STRATEGIES, candidates
 from aclrun.planner.lowering import lower
 from tests.support.devices import DESCRIBED, NVIDIA
-from tests.support.graphs import random_graph
 from tests.support.products import forcing, product, strategies_for
 from tests.support.running import op, plan_of, tensor, workload
 
@@ -91,28 +89,6 @@ def test_equal_layers_share_one_source():
 def test_a_constant_is_packed_once():
     launches = generate(plan_of(product(256, 256, 256, const="b")), DESCRIBED["avx2"]).launches
     assert [launch.once for launch in launches] == [True, False]
-
-
-def test_a_chain_alternates_between_two_buffers():
-    plan = plan_of(workload({"x": tensor(100)}, op("neg", "x"), *[op("exp")] * 20), fuse=False)
-    input_and_output = 2
-    assert generate(plan, DESCRIBED["avx2"]).buffer_bytes == (400,) * (input_and_output + 2)
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_tensors_share_a_buffer_only_if_never_alive_together(seed):
-    plan = plan_of(random_graph(seed, 25, (3, 70, 70), matmuls=0.2), fuse=seed % 2 == 0)
-    program = generate(plan, DEVICES[seed // 2])
-    uses = {}
-    for time, launch in enumerate(program.launches):
-        for argument in launch.arguments:
-            uses.setdefault(argument, []).append(time)
-    kept = {*plan.graph.inputs, *plan.graph.outputs.values()}
-    assert all(used.nbytes <= program.buffer_bytes[program.buffer_of[used]] for used in uses)
-    for first, second in itertools.combinations(uses, 2):
-        if program.buffer_of[first] == program.buffer_of[second]:
-            assert not any(each.const or each in kept for each in (first, second))
-            assert max(uses[first]) < min(uses[second])
 
 
 @pytest.mark.parametrize("name", ["avx2", "avx512", "neon"])

@@ -25,8 +25,6 @@ def default_choice(computation: Computation, device: DeviceInfo) -> Strategy:
 
 
 def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -> Program:
-    read = {tensor for group in plan.groups for tensor in group.inputs}
-    kept = [*(tensor for tensor in plan.graph.inputs if tensor in read), *plan.graph.outputs.values()]
     kernels = []
     for number, group in enumerate(plan.groups, 1):
         computation = lower(group)
@@ -50,7 +48,7 @@ def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -
                 _why(strategy, computation, device),
             )
         )
-    return assemble(kernels, kept)
+    return assemble(kernels, plan.graph.outputs.values())
 
 
 def _why(strategy: Strategy, computation: Computation, device: DeviceInfo) -> str:

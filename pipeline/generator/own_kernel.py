@@ -43,7 +43,7 @@ def own_program(own: OwnKernel, graph: Graph) -> Program:
     flops = sum(2 * n.result.size * n.operator.terms(n.call) for n in nodes if isinstance(n.operator, Contracting))
     group = Group(tuple(reversed(nodes)), results)
     kernel = Kernel(f"k1_{own.entry}", group, "own", {}, (launch,), flops)
-    return assemble([kernel], (*tensors, *graph.outputs.values()))
+    return assemble([kernel], graph.outputs.values())
 
 
 def passed_intermediates(program: Program, graph: Graph) -> list[Tensor]:

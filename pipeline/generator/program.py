@@ -1,7 +1,6 @@
 """A Program is plain data: buffers, launches made once, and launches made on every run."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.tensor import Image, Tensor
@@ -41,49 +40,137 @@ class Kernel:
 
 
 @dataclass(frozen=True)
+class Step:
+    """One kernel's work on constants."""
+
+    kernel: Kernel
+    launches: tuple[Launch, ...]
+    uploads: tuple[Tensor, ...]
+    """The given constants that it is the first to read."""
+    releases: tuple[Tensor, ...]
+    """The staged tensors that it is the last to use."""
+
+
+@dataclass(frozen=True)
 class Program:
     kernels: tuple[Kernel, ...]
     buffer_bytes: tuple[int, ...]
     buffer_of: Mapping[Tensor, int]
     """Tensors that are never alive together may share a buffer."""
     images: tuple[Image, ...]
+    staged: frozenset[Tensor]
+    """Constants that no run needs, such as weights before their packing. Each has a buffer only during its steps."""
+    setup: tuple[Step, ...]
 
     @property
     def launches(self) -> list[Launch]:
         return [launch for kernel in self.kernels for launch in kernel.launches]
 
+    @property
+    def lasting_bytes(self) -> int:
+        return sum(self.buffer_bytes) + sum(image.nbytes for image in self.images if not image.over)
 
-def assemble(kernels: Sequence[Kernel], kept: Iterable[Tensor]) -> Program:
-    """Gives each tensor a buffer. Constants and the `kept` tensors have theirs to themselves."""
-    arguments = [tensor for kernel in kernels for launch in kernel.launches for tensor in launch.arguments]
-    images = [tensor for tensor in dict.fromkeys(arguments) if isinstance(tensor, Image)]
-    kept = [*kept, *(image.over for image in images if image.over)]
-    buffer_of = {tensor: buffer for buffer, tensor in enumerate(dict.fromkeys(kept))}
-    sizes = [tensor.nbytes for tensor in buffer_of]
+    @property
+    def peak_bytes(self) -> int:
+        """The most that is held at once, where each buffer is made at its first use."""
+        made: set[Tensor] = set()
+        held = most = 0
+        for step in self.setup:
+            for tensor in used_by(step.launches):
+                held += 0 if tensor in made else self.bytes_for(tensor)
+                made.add(tensor)
+            most = max(most, held)
+            held -= sum(tensor.nbytes for tensor in step.releases)
+        return max(most, self.lasting_bytes)
+
+    def bytes_for(self, tensor: Tensor) -> int:
+        """The size of its buffer."""
+        return self.buffer_bytes[self.buffer_of[tensor]] if tensor in self.buffer_of else tensor.nbytes
+
+
+def used_by(launches: Iterable[Launch]) -> list[Tensor]:
+    """Their arguments, with the tensor under an image in the image's place."""
+    arguments = (tensor for launch in launches for tensor in launch.arguments)
+    return list(dict.fromkeys(t.over or t if isinstance(t, Image) else t for t in arguments))
+
+
+def written_by(launches: Iterable[Launch]) -> dict[Tensor, None]:
+    return dict.fromkeys(tensor for launch in launches for tensor in launch.writes)
+
+
+def assemble(kernels: Sequence[Kernel], results: Iterable[Tensor]) -> Program:
+    """Gives each tensor its memory. The `results` can be read after a run, and inputs last from run to run."""
+    launches = [launch for kernel in kernels for launch in kernel.launches]
+    images = tuple(dict.fromkeys(t for launch in launches for t in launch.arguments if isinstance(t, Image)))
+    under = [image.over for image in images if image.over]
+    results = list(results)
+    lasting = dict.fromkeys([*results, *used_by(launch for launch in launches if not launch.once), *under, *images])
+    staged = frozenset(used_by(launches)).difference(lasting)
+    passing = {tensor for tensor in written_by(launches) if not tensor.const}.difference(under, images)
+    buffers = [[tensor] for tensor in lasting if tensor not in passing and not isinstance(tensor, Image)]
+    buffers += _shared(_lives(kernels, passing, results))
+    buffer_of = {tensor: buffer for buffer, tensors in enumerate(buffers) for tensor in tensors}
+    sizes = [max(tensor.nbytes for tensor in tensors) for tensors in buffers]
     for image in images:
         if image.over:
             sizes[buffer_of[image.over]] = max(sizes[buffer_of[image.over]], image.nbytes)
-    last_use = {
-        tensor: kernel
-        for kernel in kernels
-        for launch in kernel.launches
-        for tensor in launch.arguments
-        if tensor not in buffer_of and not (tensor.const or isinstance(tensor, Image))
-    }
-    dying = defaultdict(list)
-    for tensor, kernel in last_use.items():
-        dying[kernel].append(tensor)
-    free: list[int] = []
-    for kernel in kernels:
-        for tensor in (tensor for launch in kernel.launches for tensor in launch.arguments):
-            if tensor in buffer_of or isinstance(tensor, Image):
-                continue
-            if free and not tensor.const:
-                buffer = min(free, key=lambda candidate: abs(sizes[candidate] - tensor.nbytes))
-                free.remove(buffer)
-            else:
-                buffer = len(sizes)
-                sizes.append(0)
-            buffer_of[tensor], sizes[buffer] = buffer, max(sizes[buffer], tensor.nbytes)
-        free += [buffer_of[tensor] for tensor in dying[kernel]]
-    return Program(tuple(kernels), tuple(sizes), buffer_of, tuple(images))
+    return Program(tuple(kernels), tuple(sizes), buffer_of, images, staged, _setup(kernels, staged))
+
+
+def _lives(kernels: Sequence[Kernel], tensors: Container[Tensor], results: Sequence[Tensor]) -> dict[Tensor, int]:
+    """A bit for each kernel during which a tensor is alive. Verification needs all of one kernel's side by side."""
+    spans: dict[Tensor, list[int]] = {}
+    for time, used in enumerate([*(used_by(kernel.launches) for kernel in kernels), results]):
+        for tensor in used:
+            if tensor in tensors:
+                spans.setdefault(tensor, [time, time])[1] = time
+    return {tensor: (2 << last) - (1 << first) for tensor, (first, last) in spans.items()}
+
+
+def _shared(lives: Mapping[Tensor, int]) -> list[list[Tensor]]:
+    """The largest tensors go first, so no buffer grows; each takes the smallest one that is free all its life."""
+    buffers: list[list[Tensor]] = []
+    busy: list[int] = []
+    for tensor in sorted(lives, key=lambda tensor: -tensor.nbytes):
+        buffer = next((at for at in reversed(range(len(busy))) if not busy[at] & lives[tensor]), len(busy))
+        if buffer == len(busy):
+            buffers.append([])
+            busy.append(0)
+        buffers[buffer].append(tensor)
+        busy[buffer] |= lives[tensor]
+    return buffers
+
+
+def _setup(kernels: Sequence[Kernel], staged: frozenset[Tensor]) -> tuple[Step, ...]:
+    work = {kernel: once for kernel in kernels if (once := tuple(each for each in kernel.launches if each.once))}
+    used = {kernel: used_by(launches) for kernel, launches in work.items()}
+    maker = {tensor: kernel for kernel, launches in work.items() for tensor in written_by(launches)}
+    order = _setup_order(used, maker, staged)
+    first = {tensor: kernel for kernel in reversed(order) for tensor in used[kernel]}
+    last = {tensor: kernel for kernel in order for tensor in used[kernel]}
+    return tuple(
+        Step(
+            kernel,
+            work[kernel],
+            tuple(tensor for tensor in used[kernel] if tensor not in maker and first[tensor] is kernel),
+            tuple(tensor for tensor in used[kernel] if tensor in staged and last[tensor] is kernel),
+        )
+        for kernel in order
+    )
+
+
+def _setup_order(
+    used: Mapping[Kernel, Sequence[Tensor]], maker: Mapping[Tensor, Kernel], staged: Container[Tensor]
+) -> list[Kernel]:
+    """The largest weights go first, while there is room beside them, and nothing is made before it is needed."""
+    needs = {kernel: [maker[t] for t in used[kernel] if maker.get(t, kernel) is not kernel] for kernel in used}
+    needed = {other for others in needs.values() for other in others}
+    ends = (kernel for kernel in reversed(list(used)) if kernel not in needed)
+    pending = sorted(ends, key=lambda kernel: sum(tensor.nbytes for tensor in used[kernel] if tensor in staged))
+    order: dict[Kernel, None] = {}
+    while pending:
+        if missing := [other for other in needs[pending[-1]] if other not in order]:
+            pending += missing
+        else:
+            order[pending.pop()] = None
+    return list(order)

@@ -3,7 +3,8 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -16,7 +17,7 @@ from ..core.errors import Code, DeviceError, Refusal
 from ..core.limits import describe_bytes
 from ..core.tensor import Image, Tensor
 from ..generator.own_kernel import OwnLaunch
-from ..generator.program import Launch, Program
+from ..generator.program import Kernel, Launch, Program, used_by, written_by
 from ..workload.own_kernel import Literal
 from . import own_kernel
 from .device import Device, driver_errors, is_simulator
@@ -39,18 +40,28 @@ class Timing:
     """The least time of a whole run, which a busy host moves far less than it does the median."""
 
 
-class Executable:
-    """`generate` makes the Program for a description, and is asked again if a work-group is too large."""
+@dataclass(frozen=True)
+class _Memory:
+    whole: cl.Buffer
+    inner: cl.Buffer
+    """What lies between the guards."""
 
-    def __init__(self, device: Device, generate: Callable[[DeviceInfo], Program]) -> None:
+
+class Executable:
+    """`generate` makes the Program for a description, and is asked again if a work-group is too large.
+
+    Memory is allocated at its first use. Only verification needs it `guarded`.
+    """
+
+    def __init__(self, device: Device, generate: Callable[[DeviceInfo], Program], guarded: bool = True) -> None:
         self.device = device
         self.compile_seconds = 0.0
         # A simulator reports every stray access, reads too, unless it lands in a guard.
-        self._guard_bytes = 0 if is_simulator(device.handle) else GUARD_BYTES
+        self._guard_bytes = GUARD_BYTES if guarded and not is_simulator(device.handle) else 0
         info = device.info
         while True:
             self.program = generate(info)
-            _check_memory(self.program, info)
+            check_memory(self.program, info)
             self._kernels = {launch: self._build(launch) for launch in self.program.launches}
             limit = self._group_limit()
             if limit is None:
@@ -61,29 +72,63 @@ class Executable:
         self.per_run = [launch for launch in self.program.launches if not launch.once]
         self._unlaunched = set(self._kernels)
         # A kernel keeps no reference to its arguments, so the buffers must live here.
-        self._allocations: list[cl.Buffer] = []
-        self._buffers: list[cl.Buffer] = []
+        self._memory: dict[int | Tensor, _Memory] = {}
         self._images: dict[Image, cl.Image] = {}
 
-    def allocate(self) -> None:
+    def prepare(self, inputs: Mapping[Tensor, Array]) -> None:
+        """Does the work on constants, and puts the inputs that runs read on the device."""
+        for step in self.program.setup:
+            for tensor in step.uploads:
+                self.write(tensor, inputs[tensor])
+            self._bind(step.launches)
+            self.run(step.launches)
+            self._release(step.releases)
+        self.write_lasting(inputs)
+        self._bind(self.per_run)
+
+    @contextmanager
+    def staging(self, kernel: Kernel, arrays: Mapping[Tensor, Array]) -> Iterator[None]:
+        """Lets all of one kernel's launches run. `arrays` has the staged tensors that it reads."""
+        staged = self.program.staged.intersection(used_by(kernel.launches))
+        try:
+            for tensor in staged.difference(written_by(kernel.launches)):
+                self.write(tensor, arrays[tensor])
+            self._bind(kernel.launches)
+            yield
+        finally:
+            self._release(staged)
+
+    def _bind(self, launches: Iterable[Launch]) -> None:
         with driver_errors():
-            guard = self._guard_bytes
-            self._allocations = [self.device.allocate(size + 2 * guard) for size in self.program.buffer_bytes]
-            self._buffers = [whole.get_sub_region(guard, whole.size - 2 * guard) for whole in self._allocations]
-            self._images = {
-                image: self.device.image(image, self.buffer(image.over) if image.over else None)
-                for image in self.program.images
-            }
-            for launch, kernel in self._kernels.items():
-                for position, given in enumerate(
-                    launch.signature if isinstance(launch, OwnLaunch) else launch.arguments
-                ):
-                    kernel.set_arg(position, self._argument(given))
+            for launch in launches:
+                signature = launch.signature if isinstance(launch, OwnLaunch) else launch.arguments
+                for position, given in enumerate(signature):
+                    self._kernels[launch].set_arg(position, self._argument(given))
 
     def _argument(self, given: Tensor | Literal) -> Any:
         if isinstance(given, Literal):
             return own_kernel.argument(given)
-        return self._images[given] if isinstance(given, Image) else self.buffer(given)
+        return self._image(given) if isinstance(given, Image) else self.buffer(given)
+
+    def _image(self, image: Image) -> cl.Image:
+        if image not in self._images:
+            self._images[image] = self.device.image(image, self.buffer(image.over) if image.over else None)
+        return self._images[image]
+
+    def _memory_of(self, tensor: Tensor) -> _Memory:
+        key = tensor if tensor in self.program.staged else self.program.buffer_of[tensor]
+        if key not in self._memory:
+            size, guard = self.program.bytes_for(tensor), self._guard_bytes
+            with driver_errors():
+                whole = self.device.allocate(size + 2 * guard)
+                self._memory[key] = _Memory(whole, whole.get_sub_region(guard, size) if guard else whole)
+        return self._memory[key]
+
+    def _release(self, staged: Iterable[Tensor]) -> None:
+        with driver_errors():
+            self.device.queue.finish()
+        for tensor in staged:
+            self._memory.pop(tensor, None)
 
     def _build(self, launch: Launch) -> cl.Kernel:
         start = time.perf_counter()
@@ -106,7 +151,13 @@ class Executable:
         return min((most for launch, most in limits.items() if math.prod(launch.local_size) > most), default=None)
 
     def buffer(self, tensor: Tensor) -> cl.Buffer:
-        return self._buffers[self.program.buffer_of[tensor]]
+        return self._memory_of(tensor).inner
+
+    def write_lasting(self, arrays: Mapping[Tensor, Array]) -> None:
+        """Passes over the staged tensors, and those that no launch reads."""
+        for tensor, array in arrays.items():
+            if tensor in self.program.buffer_of:
+                self.write(tensor, array)
 
     def write(self, tensor: Tensor, array: Array) -> None:
         with driver_errors():
@@ -122,7 +173,7 @@ class Executable:
         if isinstance(tensor, Image):
             color = np.full(4 * 4, byte, np.uint8).view(np.float32)
             with driver_errors():
-                cl.enqueue_fill_image(self.device.queue, self._images[tensor], color, (0, 0), tensor.shape[1::-1])
+                cl.enqueue_fill_image(self.device.queue, self._image(tensor), color, (0, 0), tensor.shape[1::-1])
             return
         pattern = np.full(math.gcd(tensor.nbytes, 16), byte, np.uint8)
         with driver_errors():
@@ -131,7 +182,7 @@ class Executable:
     def _guards(self, tensor: Tensor) -> tuple[cl.Buffer, tuple[int, ...]]:
         """The second follows the tensor itself, which may be smaller than the buffer that it shares."""
         offsets = (0, GUARD_BYTES + tensor.nbytes) if self._guard_bytes else ()
-        return self._allocations[self.program.buffer_of[tensor]], offsets
+        return self._memory_of(tensor).whole, offsets
 
     def fill_guards(self, tensor: Tensor, byte: int) -> None:
         whole, offsets = self._guards(tensor)
@@ -193,13 +244,11 @@ class Executable:
         return Timing(statistics.median(wholes[:repeat]) * 1e-6, launches, min(wholes) * 1e-6)
 
 
-def _check_memory(program: Program, device: DeviceInfo) -> None:
-    largest = max(program.buffer_of, key=lambda tensor: tensor.nbytes)
+def check_memory(program: Program, device: DeviceInfo) -> None:
+    largest = max([*program.buffer_of, *program.staged], key=lambda tensor: tensor.nbytes)
     if largest.nbytes + 2 * GUARD_BYTES > device.max_buffer_bytes:
         most = f"a buffer on {device.name} holds at most {describe_bytes(device.max_buffer_bytes)}"
         raise Refusal(Code.LIMIT, f"{largest} takes {describe_bytes(largest.nbytes)}, and {most}")
-    if (
-        needed := sum(program.buffer_bytes) + sum(image.nbytes for image in program.images if not image.over)
-    ) > device.memory_bytes:
+    if (needed := program.peak_bytes) > device.memory_bytes:
         has = f"{device.name} has {describe_bytes(device.memory_bytes)}"
         raise Refusal(Code.LIMIT, f"the tensors take {describe_bytes(needed)}, and {has}")

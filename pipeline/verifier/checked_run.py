@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.dtypes import Array
 from ..core.tensor import Image, Tensor
-from ..generator.program import Kernel
+from ..generator.program import Kernel, written_by
 from ..runner.executable import GUARD_BYTES, Executable
 
 # Any one pattern could be the right answer. An element that is never written cannot match both.
@@ -19,7 +19,7 @@ _AROUND_RESULTS = 0xA5
 
 def poison(executable: Executable) -> None:
     """Overwrites all that a run writes, and the guards of its inputs, ahead of the production runs."""
-    written = dict.fromkeys(tensor for launch in executable.per_run for tensor in launch.writes)
+    written = written_by(executable.per_run)
     for tensor in executable.program.buffer_of:
         if tensor not in written:
             executable.fill_guards(tensor, _PRODUCTION)
@@ -32,24 +32,27 @@ def bits(array: Array) -> Array:
 
 
 class CheckedRun:
-    def __init__(self, executable: Executable, kernel: Kernel) -> None:
+    def __init__(self, executable: Executable, kernel: Kernel, arrays: Mapping[Tensor, Array]) -> None:
+        """`arrays` has what the inputs hold."""
         self._executable = executable
-        self._written = dict.fromkeys(tensor for launch in kernel.launches for tensor in launch.writes)
+        self._written = written_by(kernel.launches)
         self._guards = {
             tensor: _AROUND_RESULTS if tensor in self._written else _AROUND_INPUTS
             for launch in kernel.launches
             for tensor in launch.arguments
             if not isinstance(tensor, Image)
         }
-        for tensor, byte in self._guards.items():
-            executable.fill_guards(tensor, byte)
-        for tensor in self._written:
-            executable.fill(tensor, UNWRITTEN)
-        executable.run(kernel.launches)
-        self.results = {tensor: executable.read(tensor) for tensor in kernel.group.stored}
+        with executable.staging(kernel, arrays):
+            for tensor, byte in self._guards.items():
+                executable.fill_guards(tensor, byte)
+            for tensor in self._written:
+                executable.fill(tensor, UNWRITTEN)
+            executable.run(kernel.launches)
+            self.results = {tensor: executable.read(tensor) for tensor in kernel.group.stored}
+            self.trespasses = list(self._trespasses(arrays))
 
-    def trespasses(self, arrays: Mapping[Tensor, Array]) -> Iterator[str]:
-        """`arrays` has what the inputs held. A changed one is put back, so that no later kernel takes the blame."""
+    def _trespasses(self, arrays: Mapping[Tensor, Array]) -> Iterator[str]:
+        """A changed input is put back, so that no later kernel takes the blame."""
         for tensor, byte in self._guards.items():
             before, after = (np.flatnonzero(guard != byte) for guard in self._executable.read_guards(tensor))
             if before.size:

@@ -52,13 +52,12 @@ def verify(
     kernels = executable.program.kernels
     arrays = dict(inputs)
     # The production runs may have damaged them.
-    for tensor in inputs.keys() & executable.program.buffer_of.keys():
-        executable.write(tensor, inputs[tensor])
+    executable.write_lasting(inputs)
     readers = Counter(tensor for kernel in kernels for tensor in kernel.group.inputs)
     for kernel in kernels:
         group = kernel.group
-        run = CheckedRun(executable, kernel)
-        for trespass in run.trespasses(arrays):
+        run = CheckedRun(executable, kernel, arrays)
+        for trespass in run.trespasses:
             verdict.blame(kernel, trespass)
         arrays |= run.results
         comparison = verdict.comparisons[kernel] = _judged(executable, kernel, arrays, tolerance, verdict)
@@ -114,13 +113,11 @@ def _judged(
     if not first.wrong or tolerance or not group.root or compare_group(group, arrays, None, wide=True).wrong:
         return first
     taken = dict.fromkeys([*group.inputs, *(t for launch in kernel.launches for t in launch.arguments if t in arrays)])
-    alone = Executable(executable.device, lambda _: assemble([kernel], (*taken, *group.stored)))
-    alone.allocate()
+    alone = Executable(executable.device, lambda _: assemble([kernel], group.stored))
     random = np.random.default_rng(0)
     shuffled = {tensor: _shuffled(tensor, arrays[tensor], random) for tensor in taken if tensor not in group.stored}
-    for tensor, array in shuffled.items():
-        alone.write(tensor, array)
-    second = compare_group(group, shuffled | CheckedRun(alone, kernel).results, None)
+    alone.write_lasting(shuffled)
+    second = compare_group(group, shuffled | CheckedRun(alone, kernel, shuffled).results, None)
     if second.wrong:
         return first
     verdict.warnings.append(f"{kernel.name}: the data is ordered along the sum, so it passed only once shuffled")
