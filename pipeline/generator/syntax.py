@@ -93,7 +93,8 @@ PRIMITIVES: dict[tuple[str, Kind], str] = {
     # fmin and fmax would drop NaN.
     ("min", Kind.FLOAT): "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
     ("max", Kind.FLOAT): "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
-    ("if_negative", Kind.FLOAT): "{0} < 0.0f ? {1} : {2}",
+    **{("if_less", kind): "{0} < {1} ? {2} : {3}" for kind in Kind},
+    **{("if_equal", kind): "{0} == {1} ? {2} : {3}" for kind in Kind},
     ("to_float", Kind.FLOAT): "convert_float{n}({0})",
     ("add", Kind.INT): _wrapping("+"),
     ("sub", Kind.INT): _wrapping("-"),

@@ -83,7 +83,7 @@ OPERATORS = (
     _activation(
         "leaky_relu",
         "x, or alpha * x where x is negative.",
-        lambda x, alpha: apply("if_negative", x, x * alpha, x),
+        lambda x, alpha: apply("if_less", x, 0, x * alpha, x),
         lambda x, alpha: np.where(x < 0, to_f32(alpha) * x, x),
         attributes=(Attribute("alpha", "The slope below zero.", "number", 0.01),),
         own_error=accuracy.arithmetic,

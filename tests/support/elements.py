@@ -40,7 +40,7 @@ def every_row(dtype):
             if row.operands[0] is dtype:
                 target = {"to": row.result.value} if any(each.name == "to" for each in operator.attributes) else {}
                 for variant in _VARIANTS.get(operator.name, [{}]):
-                    yield op(operator.name, *"ab"[: len(row.operands)], **target, **variant)
+                    yield op(operator.name, *"aba"[: len(row.operands)], **target, **variant)
 
 
 def check_in_one_kernel(device, entries, data):

@@ -1,0 +1,35 @@
+"""The sine and the cosine."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ..core.dtypes import FLOATS, Array
+from ..core.expr import apply
+from . import accuracy
+from .base import uniform_rows
+from .pointwise import Pointwise, Range
+
+_NARROW = 2.0**-10
+"""This near to a peak, a wave is within 2^-21 of it, for which its own error has room."""
+
+
+def _hides_a_peak(slope: Callable[[Array], Array], x: Range) -> Array:
+    low, high = x
+    return np.asarray((high - low > _NARROW) & ((high - low >= np.pi) | (slope(low) * slope(high) <= 0)))
+
+
+OPERATORS = tuple(
+    Pointwise(
+        name=name,
+        summary=f"The {noun} of x in radians.",
+        operands=("x",),
+        table=uniform_rows(FLOATS, 1),
+        definition=partial(apply, name),
+        formula=formula,
+        own_error=accuracy.saturating,
+        pole=partial(_hides_a_peak, slope),
+    )
+    for name, noun, formula, slope in (("sin", "sine", np.sin, np.cos), ("cos", "cosine", np.cos, np.sin))
+)
