@@ -10,8 +10,9 @@ from aclrun.core.device import DeviceInfo
 from aclrun.core.limits import describe_bytes
 from aclrun.core.tensor import Tensor
 from aclrun.generator.generate import generate
-from aclrun.planner.fusion import Plan, make_plan
+from aclrun.planner.fusion import make_plan
 from aclrun.planner.graph import build_graph
+from aclrun.planner.groups import Plan
 from aclrun.runner.discovery import select
 from aclrun.suite.collection import single_case
 

@@ -10,8 +10,9 @@ from .core.dtypes import Array
 from .core.errors import DeviceError, Unsupported, WorkloadError
 from .core.results import CaseResult, KernelResult, LaunchResult, Status
 from .core.tensor import Tensor
-from .planner.fusion import Plan, make_plan
+from .planner.fusion import make_plan
 from .planner.graph import build_graph
+from .planner.groups import Plan
 from .verifier.answers import known_answers
 from .workload.cases import Case
 

@@ -15,7 +15,7 @@ from .core.limits import describe_bytes
 from .core.tensor import Tensor
 from .generator.generate import Chooser, generate
 from .generator.own_kernel import own_program, passed_intermediates
-from .planner.fusion import Plan
+from .planner.groups import Plan
 from .runner.device import Device
 from .runner.executable import Executable
 from .runner.records import tuned_choice

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
 
 from .dtypes import DType
 from .expr import Expr, Store
 from .index import Var
+from .patches import Patches
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,11 @@ class Map:
     """Stores to make at every combination of `coordinates`, which go from outermost to innermost."""
 
     coordinates: tuple[Var, ...]
-    stores: tuple[Store, ...]
+    stores: tuple[Store, ...] = ()
+
+    @property
+    def flops(self) -> int:
+        return 0
 
 
 @dataclass(frozen=True)
@@ -54,15 +61,116 @@ class Contraction:
     tile: TileRequest | None = None
     strategy: str | None = None
     """The one that the workload asks for."""
+    patches: Patches | None = None
+    """For a convolution, what `lhs` is cut from."""
 
     def transposed(self) -> Contraction:
         """The same work with the two operands' roles exchanged."""
         quantized = self.quantized and (self.quantized[1], self.quantized[0])
-        return replace(self, m=self.n, n=self.m, lhs=self.rhs, rhs=self.lhs, quantized=quantized)
+        return replace(self, m=self.n, n=self.m, lhs=self.rhs, rhs=self.lhs, quantized=quantized, patches=None)
 
     @property
     def flops(self) -> int:
         return 2 * self.batch.size * self.m.size * self.n.size * self.k.size
 
 
-Computation = Map | Contraction
+Combine = Literal["add", "max", "min"]
+"""The primitive that folds terms into one value. Integer sums wrap; max and min pass NaN on."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """For each (image, row, column, channel): combine the taps of one channel's window, then make the stores.
+
+    A tap is an element of `patches`, padding too, times any `weight`(tap_y, tap_x, channel). The stores reach the
+    result through an `Accumulator`. `image` and `channel` are those of `patches`.
+    """
+
+    patches: Patches
+    row: Var
+    column: Var
+    tap_y: Var
+    tap_x: Var
+    combine: Combine
+    weight: Expr | None = None
+    stores: tuple[Store, ...] = ()
+
+    @property
+    def flops(self) -> int:
+        sizes = (self.patches.image, self.row, self.column, self.patches.channel, self.tap_y, self.tap_x)
+        return math.prod(var.size for var in sizes) * (2 if self.weight else 1)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One trip along a row. Each element's value becomes `value`, and the `term`s of the new values are combined.
+
+    `value` and `term` reach an element's value as `Rows.VALUE`. `total` makes the pass's result of the combined
+    terms, which it reaches as "sum". Later passes and the stores reach that by `Rows.total_name`.
+    """
+
+    value: Expr
+    term: Expr
+    combine: Combine
+    total: Expr
+
+
+@dataclass(frozen=True)
+class Rows:
+    """For each row: take `element`(row, column) through the passes, then make the stores.
+
+    Where the row `collapses`, they are made once. Otherwise they are made for each column, with its last value.
+    """
+
+    VALUE: ClassVar[str] = "value"
+
+    row: Var
+    column: Var
+    element: Expr
+    passes: tuple[Pass, ...]
+    collapses: bool
+    stores: tuple[Store, ...] = ()
+
+    @staticmethod
+    def total_name(number: int) -> str:
+        return f"total{number}"
+
+    @property
+    def flops(self) -> int:
+        return 0
+
+
+@dataclass(frozen=True)
+class Attention:
+    """For each (batch, head, query, width): softmax(scale * sum(q * k over depth) + mask) over key, times v.
+
+    q has the coordinates (batch, head, query, depth), k (batch, shared, key, depth), v (batch, shared, key, width) and
+    the mask (batch, head, query, key). A head reads the `shared` one numbered head // (head.size / shared.size).
+    The stores reach the result through an `Accumulator`. It is zero for a row whose every score is -inf.
+    """
+
+    batch: Var
+    head: Var
+    shared: Var
+    query: Var
+    key: Var
+    depth: Var
+    width: Var
+    q: Expr
+    k: Expr
+    v: Expr
+    mask: Expr | None
+    scale: float
+    causal: bool
+    """Query i sees the keys up to i + key.size - query.size."""
+    halves: bool
+    """The operands are f16 in the workload, so a matrix unit may round computed ones, and the weights, to that."""
+    stores: tuple[Store, ...] = ()
+
+    @property
+    def flops(self) -> int:
+        scores = self.batch.size * self.head.size * self.query.size * self.key.size
+        return 2 * scores * (self.depth.size + self.width.size) // (2 if self.causal else 1)
+
+
+Computation = Map | Contraction | Window | Rows | Attention

@@ -6,9 +6,12 @@ load of its result would stand.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any
 
 from .dtypes import DType
 from .index import Index, Var
@@ -98,15 +101,34 @@ class Apply(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Guard(Expr):
-    """`value` inside `bounds`, and zero outside."""
+    """`value` inside `bounds`, and `otherwise` outside."""
 
     bounds: tuple[Bound, ...]
+    value: Expr
+    otherwise: Expr
+
+
+@dataclass(frozen=True, eq=False)
+class Position(Expr):
+    """An index as an integer value."""
+
+    index: Index
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Expr):
+    """`value`, where the coordinate `var` is the integer `position`. That must lie within the coordinate's range."""
+
+    var: Var
+    position: Expr
     value: Expr
 
 
 @dataclass(frozen=True, eq=False)
 class Accumulator(Expr):
-    """The finished sum that a strategy's main loop hands over."""
+    """What a strategy's main loop hands over: the finished sum, or another value by its name."""
+
+    name: str = "sum"
 
 
 @dataclass(frozen=True)
@@ -121,6 +143,18 @@ class Store:
 
 def load(tensor: Tensor, offset: Index) -> Load:
     return Load(Kind.of(tensor.dtype), tensor, offset)
+
+
+def lookup(position: Expr, size: int, beside: Iterable[Index], value: Callable[[Index], Expr]) -> Expr:
+    """`value` at a computed coordinate, clamped to `size`. `beside` has the other coordinates that it uses."""
+    taken = {var.name for index in beside for var in index.variables}
+    var = Var(next(name for count in itertools.count() if (name := f"picked{count}") not in taken), size)
+    found = value(var.index)
+    return Lookup(found.kind, var, apply("min", apply("max", position, 0), size - 1), found) if size > 1 else found
+
+
+def is_zero(value: Expr) -> bool:
+    return isinstance(value, Constant) and value.value == 0 and math.copysign(1, value.value) > 0
 
 
 def apply(primitive: str, *arguments: Expr | float, kind: Kind | None = None) -> Expr:
@@ -139,17 +173,27 @@ def restrict(roots: list[Expr], bounds: tuple[Bound, ...]) -> list[Expr]:
     return rewrite(roots, change)
 
 
-def guard(bounds: Iterable[Bound], value: Expr) -> Expr:
-    """`value` where the bounds hold, and zero elsewhere."""
+def guard(bounds: Iterable[Bound], value: Expr, otherwise: Expr | None = None) -> Expr:
+    """`value` where the bounds hold, and elsewhere `otherwise` or zero."""
     needed = tuple(bound for bound in bounds if not bound.always_holds)
     if not needed:
         return value
+    otherwise = otherwise or Constant(value.kind, 0)
     (safe,) = restrict([value], needed)
     # A function of zero need not be zero, so anything but a load is masked as a whole.
-    return safe if isinstance(safe, Load) else Guard(safe.kind, needed, safe)
+    return safe if isinstance(safe, Load) and is_zero(otherwise) else Guard(safe.kind, needed, safe, otherwise)
 
 
-def walk(roots: Iterable[Expr]) -> list[Expr]:
+_CHILDREN: dict[type[Expr], tuple[str, ...]] = {Guard: ("value", "otherwise"), Lookup: ("position", "value")}
+
+
+def children(node: Expr) -> tuple[Expr, ...]:
+    if isinstance(node, Apply):
+        return node.arguments
+    return tuple(getattr(node, field) for field in _CHILDREN.get(type(node), ()))
+
+
+def walk(roots: Iterable[Expr], below: Callable[[Expr], tuple[Expr, ...]] = children) -> list[Expr]:
     """Every node once, arguments first."""
     ordered: dict[Expr, None] = {}
     pending = [(root, False) for root in reversed(list(roots))]
@@ -159,14 +203,21 @@ def walk(roots: Iterable[Expr]) -> list[Expr]:
             ordered[node] = None
         elif node not in ordered:
             pending.append((node, True))
-            pending.extend((child, False) for child in reversed(_children(node)))
+            pending.extend((child, False) for child in reversed(below(node)))
     return list(ordered)
 
 
-def _children(node: Expr) -> tuple[Expr, ...]:
-    if isinstance(node, Apply):
-        return node.arguments
-    return (node.value,) if isinstance(node, Guard) else ()
+def indices(roots: Iterable[Expr]) -> Iterator[Index]:
+    """Every index that the expressions depend on."""
+    for node in walk(roots):
+        if isinstance(node, Load | Guard):
+            yield from (bound.index for bound in node.bounds)
+        if isinstance(node, Load | Position):
+            yield node.offset if isinstance(node, Load) else node.index
+
+
+def variables(value: Expr) -> frozenset[Var]:
+    return frozenset().union(*(index.variables for index in indices([value])))
 
 
 def loads(roots: Iterable[Expr]) -> list[Load]:
@@ -180,8 +231,9 @@ def rewrite(roots: list[Expr], change: Callable[[Expr], Expr]) -> list[Expr]:
         rebuilt = node
         if isinstance(node, Apply):
             rebuilt = replace(node, arguments=tuple(new[argument] for argument in node.arguments))
-        elif isinstance(node, Guard):
-            rebuilt = replace(node, value=new[node.value])
+        elif fields := _CHILDREN.get(type(node)):
+            changes: dict[str, Any] = {field: new[getattr(node, field)] for field in fields}
+            rebuilt = replace(node, **changes)
         new[node] = change(rebuilt)
     return [new[root] for root in roots]
 
@@ -193,7 +245,7 @@ def _moved(node: Expr, values: Mapping[Var, Index]) -> Expr:
     if isinstance(node, Guard):
         bounds = substitute_bounds(node.bounds, values)
         return replace(node, bounds=bounds) if bounds else node.value
-    return node
+    return replace(node, index=node.index.substitute(values)) if isinstance(node, Position) else node
 
 
 def substitute(value: Expr, values: Mapping[Var, Index]) -> Expr:

@@ -6,6 +6,8 @@ VALUES = 1_000_000
 """Scalars, lists and mappings in a workload, with aliases and parameters expanded."""
 EXPRESSION_LENGTH = 500
 OPERATORS = 20_000
+OPERANDS = 96
+"""Of one concat. Each may be an argument of its kernel."""
 CASES = 10_000
 RANK = 6
 TENSOR_BYTES = 2**36

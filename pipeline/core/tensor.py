@@ -1,12 +1,14 @@
 """The values that flow between operators."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from .dtypes import DType
-from .index import Index, ravel
+import numpy as np
+
+from .dtypes import Array, DType
+from .index import Index, ravel, unravel
 from .packing import Packing
 
 Shape = tuple[int, ...]
@@ -19,7 +21,7 @@ class Layout(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """An array in numpy order, dense unless packed. Tensors compare by identity: the name is only for people."""
+    """An array that is dense unless packed. Tensors compare by identity: the name is only for people."""
 
     name: str
     shape: Shape
@@ -27,13 +29,38 @@ class Tensor:
     layout: Layout | None = None
     const: bool = False
     packing: Packing | None = None
+    channels_last: bool = False
+    """An nchw image that only kernels see, and that lies in memory as nhwc."""
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The order of its axes in memory."""
+        return (0, 2, 3, 1) if self.channels_last else tuple(range(len(self.shape)))
+
+    def to_memory(self, array: Array) -> Array:
+        return (array.transpose(self.axes) if self.channels_last else array).reshape(-1)
+
+    def from_memory(self, flat: Array) -> Array:
+        if not self.channels_last:
+            return flat.reshape(self.stored_shape)
+        return flat.reshape([self.shape[axis] for axis in self.axes]).transpose(np.argsort(self.axes))
 
     @property
     def stored_shape(self) -> Shape:
         return self.packing.stored_shape(self.shape) if self.packing else self.shape
 
     def offset(self, coordinates: Sequence[Index]) -> Index:
-        return self.packing.offset(coordinates, self.shape) if self.packing else ravel(coordinates, self.shape)
+        if self.packing:
+            return self.packing.offset(coordinates, self.shape)
+        return ravel([coordinates[axis] for axis in self.axes], [self.shape[axis] for axis in self.axes])
+
+    def coordinates(self, *numbers: tuple[Index, Container[int]]) -> tuple[Index, ...]:
+        """Each number counts through some of the axes, in the order in which they lie in memory."""
+        found: dict[int, Index] = {}
+        for number, chosen in numbers:
+            axes = [axis for axis in self.axes if axis in chosen]
+            found.update(zip(axes, unravel(number, [self.shape[axis] for axis in axes]), strict=True))
+        return tuple(found[axis] for axis in range(len(self.shape)))
 
     @property
     def size(self) -> int:

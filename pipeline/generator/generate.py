@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
-from ..core.computation import Computation, Contraction
+from ..core.computation import Computation, Contraction, Map
 from ..core.device import DeviceInfo
 from ..core.errors import Refusal, WorkloadError
-from ..planner.fusion import Plan
+from ..planner.groups import Plan
 from ..planner.lowering import lower
 from .program import Kernel, Program, assemble
 from .strategies import Strategy, candidates
@@ -35,8 +35,9 @@ def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -
             launches = strategy.launches(computation, device, f"run_{name}")
         except Refusal as refusal:
             raise WorkloadError([(group.root or group.nodes[0]).place.refused(refusal)]) from None
-        group = replace(group, rounds_operands=strategy.rounds_operands)
-        flops = computation.flops if isinstance(computation, Contraction) else 0
+        group = replace(
+            group, rounds_operands=strategy.rounds_operands, longest_chain=strategy.longest_chain(computation)
+        )
         kernels.append(
             Kernel(
                 f"k{number}_{name}",
@@ -44,7 +45,7 @@ def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -
                 strategy.name,
                 asdict(strategy),
                 tuple(launches),
-                flops,
+                computation.flops,
                 _why(strategy, computation, device),
             )
         )
@@ -53,7 +54,8 @@ def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -
 
 def _why(strategy: Strategy, computation: Computation, device: DeviceInfo) -> str:
     if not isinstance(computation, Contraction):
-        return "there is no product" if strategy == default_choice(computation, device) else "a tuning record"
+        usual = "there is no product" if isinstance(computation, Map) else "it suits these sizes on this device"
+        return usual if strategy == default_choice(computation, device) else "a tuning record"
     if computation.strategy or PortableTile.is_required(computation):
         return "the workload's settings or its image ask for it"
     legal = candidates(computation, device)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ..core import expr
 from ..core.device import DeviceInfo
-from ..core.expr import Accumulator, Apply, Bound, Constant, Expr, Guard, Kind, Load, Store
+from ..core.expr import Accumulator, Apply, Bound, Constant, Expr, Guard, Kind, Load, Lookup, Position, Store
 from ..core.index import Index, Var
 from ..core.tensor import Tensor
 from . import syntax
@@ -98,8 +98,8 @@ class Hook:
         for store, value in zip(stores, values, strict=True):
             bounded = replace(store, bounds=store.bounds + edge)
             self._lines += self._memory.store(bounded, self._pointer(store.tensor), self._names[value])
-        sums = {f"{self._outer_type(node.kind)} sum" for node in self._names if isinstance(node, Accumulator)}
-        return self._function("void", name, list(sums))
+        sums = {f"{self._outer_type(node.kind)} {node.name}" for node in self._names if isinstance(node, Accumulator)}
+        return self._function("void", name, sorted(sums))
 
     def _type(self, kind: Kind) -> str:
         return syntax.vector(kind, self._access.lanes)
@@ -113,23 +113,40 @@ class Hook:
         return f"INLINE {returns} {name}({', '.join(parameters)}) {{\n{body}}}\n"
 
     def _evaluate(self, roots: Sequence[Expr]) -> None:
-        for node in expr.walk(roots):
-            if isinstance(node, Accumulator):
-                self._names[node] = _as(self._type(node.kind), "sum", node.kind)
+        for node in expr.walk(roots, self._unevaluated):
+            if node in self._names:
                 continue
-            text = f"{self._type(node.kind)} {{}} = {self._spell(node)};"
-            if text not in self._by_text:
-                self._by_text[text] = f"v{len(self._by_text)}"
-                self._lines.append("const " + text.format(self._by_text[text]))
-            self._names[node] = self._by_text[text]
+            if isinstance(node, Accumulator):
+                self._names[node] = _as(self._type(node.kind), node.name, node.kind)
+            elif isinstance(node, Lookup):
+                self._look_up(node)
+            else:
+                text = f"{self._type(node.kind)} {{}} = {self._spell(node)};"
+                if text not in self._by_text:
+                    self._by_text[text] = f"v{len(self._by_text)}"
+                    self._lines.append("const " + text.format(self._by_text[text]))
+                self._names[node] = self._by_text[text]
+
+    def _unevaluated(self, node: Expr) -> tuple[Expr, ...]:
+        """A lookup's value has to wait until its position has a name."""
+        return (node.position,) if isinstance(node, Lookup) else expr.children(node)
+
+    def _look_up(self, node: Lookup) -> None:
+        differs = any(map(self._memory.varies, expr.indices([node.position])))
+        picked = self._memory.picked(self._names[node.position], node.var.size, differs)
+        value = expr.substitute(node.value, {node.var: picked.index})
+        self._evaluate([value])
+        self._names[node] = self._names[value]
 
     def _spell(self, node: Expr) -> str:
         if isinstance(node, Constant):
             return syntax.literal(node.value, node.kind)
         if isinstance(node, Load):
             return self._memory.load(node, self._pointer(node.tensor))
+        if isinstance(node, Position):
+            return self._memory.position(node.index)
         if isinstance(node, Guard):
-            return self._memory.masked(self._names[node.value], node.kind, node.bounds)
+            return self._memory.chosen(node.bounds, self._names[node.value], self._names[node.otherwise], node.kind)
         assert isinstance(node, Apply)
         arguments = [self._names[argument] for argument in node.arguments]
         last = node.arguments[-1]

@@ -1,7 +1,7 @@
 """Vector loads and stores: as wide as the indices allow, and never outside their bounds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..core.device import DeviceInfo
 from ..core.dtypes import DType
@@ -19,10 +19,30 @@ class Memory:
     lane: Var
     device: DeviceInfo
     helper: Callable[[str], str]
+    _scattered: set[Var] = field(default_factory=set)
+    """Computed coordinates that differ from lane to lane."""
 
     @property
     def _lanes(self) -> int:
         return self.lane.size
+
+    def picked(self, value: str, size: int, differs: bool) -> Var:
+        """The coordinate that an integer vector holds."""
+        if not differs or self._lanes == 1:
+            return Var(f"(index){syntax.lane(value, 0, self._lanes)}", size)
+        self._scattered.add(var := Var(f"(index){value}", size))
+        return var
+
+    def varies(self, index: Index) -> bool:
+        return self._stride(index) != 0
+
+    def _stride(self, index: Index) -> int | None:
+        return index.stride(self.lane) if self._scattered.isdisjoint(index.variables) else None
+
+    def position(self, index: Index) -> str:
+        lanes = range(self._lanes if self.varies(index) else 1)
+        each = ", ".join(f"(int)({syntax.index(self._at(index, at))})" for at in lanes)
+        return f"({syntax.vector(Kind.INT, self._lanes)})({each})"
 
     def load(self, load: Load, pointer: str) -> str:
         if isinstance(load.tensor, Image):
@@ -31,7 +51,7 @@ class Memory:
         pointer = f"((__global const int *){pointer})" if load.as_words else pointer
         vector = syntax.vector(load.kind, self._lanes)
         uniform, _ = self._split(load.bounds)
-        if load.offset.stride(self.lane) == 0 and len(uniform) == len(load.bounds):
+        if not self.varies(load.offset) and len(uniform) == len(load.bounds):
             value = _or_zero(syntax.condition(uniform), _read_one(dtype, pointer, load.offset))
             return f"({vector})({value})" if self._lanes > 1 else value
         each = [
@@ -67,14 +87,15 @@ class Memory:
         wide = f"({vector})({', '.join(map(pixel, range(0, self._lanes, PIXEL)))})"
         return f"{whole} ? {wide} : {gathered}" if whole else wide
 
-    def masked(self, value: str, kind: Kind, bounds: Sequence[Bound]) -> str:
-        """`value`, with zero in each lane that is outside the bounds."""
-        vector = syntax.vector(kind, self._lanes)
-        uniform, varying = self._split(bounds)
-        if not varying:
-            return f"{syntax.condition(uniform)} ? {value} : ({vector})(0)"
-        each = [self._if_inside(bounds, at, syntax.lane(value, at, self._lanes)) for at in range(self._lanes)]
-        return f"({vector})({', '.join(each)})"
+    def chosen(self, bounds: Sequence[Bound], value: str, otherwise: str, kind: Kind) -> str:
+        """`value`, with `otherwise` in each lane that is outside the bounds."""
+        if not self._split(bounds)[1]:
+            return self._if_inside(bounds, 0, value, otherwise)
+        each = [
+            self._if_inside(bounds, at, *(syntax.lane(name, at, self._lanes) for name in (value, otherwise)))
+            for at in range(self._lanes)
+        ]
+        return f"({syntax.vector(kind, self._lanes)})({', '.join(each)})"
 
     def store(self, store: Store, pointer: str, value: str) -> list[str]:
         dtype = store.tensor.dtype
@@ -93,23 +114,29 @@ class Memory:
         return [f"if ({whole}) {{", f"  {wide}", "} else {", *(f"  {line}" for line in each), "}"]
 
     def _at(self, index: Index, lane: int) -> Index:
-        return index.substitute({self.lane: Index(constant=lane)})
+        return index.substitute(self._in_lane(lane))
+
+    def _in_lane(self, lane: int) -> dict[Var, Index]:
+        picked = {var: Var(syntax.lane(var.name, lane, self._lanes), var.size).index for var in self._scattered}
+        return picked | {self.lane: Index(constant=lane)}
 
     def _bounds_at(self, bounds: Sequence[Bound], lane: int) -> tuple[Bound, ...]:
-        return substitute_bounds(bounds, {self.lane: Index(constant=lane)})
+        return substitute_bounds(bounds, self._in_lane(lane))
 
     def _split(self, bounds: Sequence[Bound]) -> tuple[list[Bound], list[Bound]]:
         """The bounds that are the same in all lanes, and the others."""
-        varying = [bound for bound in bounds if self.lane in bound.index.variables]
+        varying = [bound for bound in bounds if self.varies(bound.index)]
         return [bound for bound in bounds if bound not in varying], varying
 
-    def _if_inside(self, bounds: Sequence[Bound], lane: int, value: str) -> str:
+    def _if_inside(self, bounds: Sequence[Bound], lane: int, value: str, otherwise: str = "0") -> str:
         here = self._bounds_at(bounds, lane)
-        return "0" if any(bound.never_holds for bound in here) else _or_zero(syntax.condition(here), value)
+        if any(bound.never_holds for bound in here):
+            return otherwise
+        return f"{syntax.condition(here)} ? {value} : {otherwise}" if here else value
 
     def _whole(self, offset: Index, bounds: Sequence[Bound]) -> str | None:
         """The condition under which one access serves all lanes: empty if always, None if never."""
-        if offset.stride(self.lane) != 1 or any(bound.index.stride(self.lane) is None for bound in bounds):
+        if self._stride(offset) != 1 or any(self._stride(bound.index) is None for bound in bounds):
             return None
         ends = self._bounds_at(bounds, 0) + self._bounds_at(bounds, self._lanes - 1)
         return None if any(bound.never_holds for bound in ends) else syntax.condition(ends)

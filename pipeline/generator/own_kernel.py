@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from ..core.errors import Code, Problem, WorkloadError, suggestion
 from ..core.tensor import Tensor
 from ..ops.contraction import Contracting
-from ..planner.fusion import Group
 from ..planner.graph import Graph
+from ..planner.groups import Group
 from ..workload.own_kernel import Literal, OwnKernel
 from .program import Kernel, Launch, Program, assemble
 

@@ -1,11 +1,13 @@
 """Names a computation by what decides its best settings. Tuning records are stored under these names."""
 
 import math
+from dataclasses import astuple
 
 from ..core import expr
-from ..core.computation import Computation, Contraction
+from ..core.computation import Attention, Computation, Map, Rows, Window
 from ..core.expr import Apply, Expr, Load, Store
 from ..core.index import Var
+from ..core.patches import Patches
 from .strategies.operands import is_const, largest_load, runs_along
 from .strategies.portable_tile import PortableTile
 
@@ -16,24 +18,52 @@ def problem_name(computation: Computation) -> str:
     """A stored format: a name that changes leaves users' records without effect."""
     stores = computation.stores
     results = f"{'+'.join(store.tensor.dtype for store in stores)}, {_weight(stores)}"
-    if not isinstance(computation, Contraction):
+    if isinstance(computation, Window | Rows | Attention):
+        return f"{_main_loop(computation)} -> {results}"
+    if isinstance(computation, Map):
         size = math.prod(var.size for var in computation.coordinates)
         read = dict.fromkeys(node.tensor for node in expr.loads(store.value for store in stores))
         return f"map {size}: {'+'.join(tensor.dtype for tensor in read if tensor.size >= size)} -> {results}"
-    sizes = "x".join(str(var.size) for var in (computation.batch, computation.m, computation.k, computation.n))
+    sizes = _sizes(computation.batch, computation.m, computation.k, computation.n)
     lhs, rhs = (_operand(side, computation.k) for side in (computation.lhs, computation.rhs))
     # The best of a forced strategy must not become the record of a kernel that is free to choose.
     forced = PortableTile.name if PortableTile.is_required(computation) else computation.strategy
+    sizes += f" {_slides(computation.patches)}" if computation.patches else ""
     return f"product {sizes}: {lhs} by {rhs} -> {results}" + (f", on {forced}" if forced else "")
 
 
-def _operand(value: Expr, k: Var) -> str:
+def _main_loop(problem: Window | Rows | Attention) -> str:
+    if isinstance(problem, Rows):
+        passes = "+".join(each.combine for each in problem.passes) + " collapsed" * problem.collapses
+        return (
+            f"rows {_sizes(problem.row, problem.column)} {passes}: {_operand(problem.element, problem.column, 'rows')}"
+        )
+    if isinstance(problem, Window):
+        patches, combine = problem.patches, "weighted" if problem.weight else problem.combine
+        pixel = _operand(patches.pixel, patches.channel, "channels")
+        return f"window {_sizes(patches.image, patches.channel)} {_slides(patches)} {combine}: {pixel}"
+    sizes = _sizes(
+        problem.batch, problem.head, problem.shared, problem.query, problem.key, problem.depth, problem.width
+    )
+    traits = " masked" * bool(problem.mask) + " causal" * problem.causal
+    return f"attention {sizes}{traits}: {_operand(problem.k, problem.depth, 'D')}"
+
+
+def _sizes(*variables: Var) -> str:
+    return "x".join(str(var.size) for var in variables)
+
+
+def _slides(patches: Patches) -> str:
+    return " ".join(f"({','.join(map(str, astuple(slide)))})" for slide in (patches.down, patches.across))
+
+
+def _operand(value: Expr, k: Var, axis: str = "K") -> str:
     tensor = largest_load(value).tensor
     traits = {
         "const": is_const(value),
         "computed": not isinstance(value, Load),
         "packed": tensor.packing is not None,
-        "along K": runs_along(value, k),
+        f"along {axis}": runs_along(value, k),
     }
     return " ".join([tensor.dtype, *(name for name, holds in traits.items() if holds)])
 

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.tensor import Image, Tensor
-from ..planner.fusion import Group
+from ..planner.groups import Group
 
 
 @dataclass(frozen=True, eq=False)

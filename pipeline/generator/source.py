@@ -26,6 +26,8 @@ class LaunchBuilder:
         self._helpers: dict[tuple[str, int], None] = {}
         self._hooks: list[str] = []
         self._main_loop: dict[str, object] = {}
+        self._longest = 0
+        """A view's coordinates can outgrow every stored tensor."""
 
     def pointer(self, tensor: Tensor) -> str:
         return self._arguments.setdefault(tensor, f"t{len(self._arguments)}")
@@ -47,6 +49,7 @@ class LaunchBuilder:
         self._hooks.append(self._hook(access).finish(name, stores))
 
     def _hook(self, access: Access) -> Hook:
+        self._longest = max(self._longest, *(var.size for var in access.coordinates))
         return Hook(access, self._device, self.pointer, self._helper)
 
     def _helper(self, name: str, lanes: int) -> str:
@@ -55,7 +58,7 @@ class LaunchBuilder:
 
     def launch(self, template: str, entry: str, groups: Sequence[int], group_size: int, **values: Any) -> Launch:
         """Runs `groups` work-groups per dimension, each with `group_size` items along the first."""
-        is_large = any(tensor.size > _MOST_FOR_INT_INDEX for tensor in self._arguments)
+        is_large = max(self._longest, *(tensor.size for tensor in self._arguments)) > _MOST_FOR_INT_INDEX
         source = templates.render(
             template,
             **values,

@@ -1,10 +1,25 @@
 """The operators, one file per family."""
 
-from . import activations, arithmetic, conditions, matmul, packing, quantization, waves
+from . import (
+    activations,
+    arithmetic,
+    attention,
+    conditions,
+    convolution,
+    matmul,
+    packing,
+    pooling,
+    quantization,
+    resize,
+    rows,
+    views,
+    waves,
+)
 from .base import Operator
 
-OPERATORS: dict[str, Operator] = {
-    operator.name: operator
-    for family in (arithmetic, waves, conditions, activations, quantization, matmul, packing)
-    for operator in family.OPERATORS
-}
+_FAMILIES = (
+    *(arithmetic, waves, conditions, activations, quantization, matmul, packing),
+    *(convolution, pooling, resize, rows, attention, views),
+)
+
+OPERATORS: dict[str, Operator] = {operator.name: operator for family in _FAMILIES for operator in family.OPERATORS}

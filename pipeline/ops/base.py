@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..core import limits
+from ..core.computation import Computation
 from ..core.dtypes import SPELLINGS, Array, DType
 from ..core.errors import Code, Path, Refusal
 from ..core.expr import Expr
@@ -33,6 +35,10 @@ class Attribute:
     words: Mapping[str, Any] | None = None
     takes_tensor: bool = False
     """Its value is a number or a tensor's name, and either way it becomes one more operand."""
+    depths: tuple[int, ...] = (0,)
+    """How deep in lists its values may be: 0 is one value, 1 a list, and 2 a list of lists."""
+    keyword: str | None = None
+    """A word that it takes in place of numbers."""
 
 
 def zero_point(name: str, summary: str) -> Attribute:
@@ -96,6 +102,24 @@ class Operator(ABC):
     """The labels that its operands may have. An unlabelled operand is always accepted."""
     packed_sides: tuple[str, ...] = ()
     """By position, the side of a product for which an operand may be packed."""
+    optional: int = 0
+    """How many of the last operands may be left out."""
+    repeats: bool = False
+    """It takes any number of operands, all of one dtype."""
+    reads_images: bool = False
+
+    @property
+    def signature(self) -> str:
+        required = len(self.operands) - self.optional
+        names = [name + "?" * (at >= required) for at, name in enumerate(self.operands)]
+        return ", ".join([*names, *["..."] * self.repeats])
+
+    def check_count(self, count: int) -> None:
+        fewest, most = len(self.operands) - self.optional, limits.OPERANDS if self.repeats else len(self.operands)
+        if not fewest <= count <= most:
+            wanted = f"{fewest}" if fewest == most else f"{fewest} to {most}"
+            message = f"{self.name} has {count} operands under 'in', and takes {wanted} ({self.signature})"
+            raise Refusal(Code.LIMIT if self.repeats and count else Code.SCHEMA, message, "in")
 
     @abstractmethod
     def shape(self, call: Call) -> Shape:
@@ -109,7 +133,8 @@ class Operator(ABC):
         given = tuple(operand.dtype for operand in call.inputs)
         target = call.attributes.get("to")
         for row in self.table:
-            if row.operands == given and target in (None, row.result):
+            taken = row.operands[:1] * len(given) if self.repeats else row.operands[: len(given)]
+            if taken == given and target in (None, row.result):
                 return row.result
         asked = ", ".join(given) + (f" -> {target}" if target else "")
         advice = "; nothing is promoted, so add a cast" if len(set(given)) > 1 else ""
@@ -143,6 +168,31 @@ class Operator(ABC):
         return labels.pop() if labels and len(shape) == 4 else None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Elemental(Operator):
+    """Any element of its result is an expression of its own, so it fuses into whatever reads it."""
+
+    @abstractmethod
+    def element(self, call: Call, coordinates: Sequence[Index], read: Reader) -> Expr: ...
+
+
+@dataclass(frozen=True)
+class Root:
+    """A main loop, still without stores. It gives `result`, which is the operator's element at `coordinates`."""
+
+    computation: Computation
+    coordinates: tuple[Index, ...]
+    result: Expr
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rooted(Operator):
+    """It needs a main loop, of which a kernel has one."""
+
+    @abstractmethod
+    def root(self, call: Call, read: Reader) -> Root: ...
+
+
 def per_channel(name: str, parameter: Tensor, described: Operand, trailing: int) -> Operand:
     """A rank-1 parameter goes along the axis with `trailing` after it. Other ranks broadcast as they are."""
     is_per_channel = len(parameter.shape) == 1
@@ -152,6 +202,27 @@ def per_channel(name: str, parameter: Tensor, described: Operand, trailing: int)
         rule = f"per channel it needs {channels} values" if is_per_channel else "it must broadcast to that shape"
         raise Refusal(Code.SHAPE, f"{name} is {parameter} and describes {described}: {rule}", name)
     return view
+
+
+def axis_of(operand: Operand, axis: int, name: str) -> int:
+    """Counted from the front."""
+    rank = len(operand.shape)
+    if not -rank <= axis < rank:
+        valid = f"its axes are {-rank} to {rank - 1}" if rank else "it has no axis"
+        raise Refusal(Code.ATTRIBUTE, f"{name} names axis {axis} of {operand}, and {valid}", name)
+    return axis % rank
+
+
+def check_rank(operator: str, call: Call, position: int, axes: Sequence[str]) -> None:
+    if len((operand := call.operands[position]).shape) != len(axes):
+        message = f"{operator} needs [{', '.join(axes)}] here, and {operand} has rank {len(operand.shape)}"
+        raise Refusal(Code.SHAPE, message, "in", position)
+
+
+def check_broadcasts(name: str, call: Call, position: int, shape: Shape) -> None:
+    if position < len(call.inputs) and broadcast_shapes([shape, call.inputs[position].shape]) != shape:
+        message = f"{name} is {call.inputs[position]}, and must broadcast to {list(shape)}"
+        raise Refusal(Code.SHAPE, message, "in", position)
 
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape | None:

@@ -6,32 +6,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.computation import Contraction
 from ..core.dtypes import Array, DType
-from ..core.expr import Expr
-from ..core.index import Index
-from .base import Call, Operator, Reader, wrapped
-
-
-@dataclass(frozen=True)
-class Product:
-    """An operator as a batch of matrix products, still without stores. Its element at `coordinates` is `result`."""
-
-    contraction: Contraction
-    coordinates: tuple[Index, ...]
-    result: Expr
+from .base import Call, Rooted, Value, wrapped
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contracting(Operator):
+class Contracting(Rooted):
     """Its reference has three steps, which the error bound follows."""
 
     @abstractmethod
     def terms(self, call: Call) -> int:
         """The number of products in each sum."""
 
-    @abstractmethod
-    def product(self, call: Call, read: Reader) -> Product: ...
+    def without_bias(self, call: Call, values: Sequence[Value]) -> tuple[list[Value], Value | None]:
+        """What `factors` takes, and a third operand, which is one more term of each sum."""
+        inputs, parameters = call.split(values)
+        return [*inputs[:2], *parameters.values()], inputs[2] if len(inputs) > 2 else None
+
+    def spread_bias(self, call: Call, bias: Array) -> Array:
+        """In a shape that broadcasts to the sums."""
+        return bias
 
     @abstractmethod
     def factors(self, call: Call, values: Sequence[Array]) -> tuple[Array, Array]:
@@ -53,5 +47,7 @@ class Contracting(Operator):
         return self.total(call, left, right)
 
     def reference(self, call: Call, values: Sequence[Array]) -> Array:
-        sums = self.exact_total(call, *self.factors(call, values))
+        multiplied, bias = self.without_bias(call, values)
+        sums = self.exact_total(call, *self.factors(call, multiplied))
+        sums = sums if bias is None else sums + self.spread_bias(call, bias)
         return self.output(call, sums if sums.dtype.kind == "f" else wrapped(sums, DType.S32))

@@ -15,8 +15,8 @@ from ..core.index import Index, Var, broadcast, unravel
 from ..core.tensor import Operand, Scalar, Shape, Tensor
 from . import tiles
 from .arithmetic import convert
-from .base import Attribute, Call, Reader, Row, broadcast_shapes, per_channel, uniform_rows, zero_point
-from .contraction import Contracting, Product
+from .base import Attribute, Call, Reader, Root, Row, broadcast_shapes, per_channel, uniform_rows, zero_point
+from .contraction import Contracting
 from .packing import unpacked
 from .quantization import BYTES, MOST_SHIFT, check_range, shifted, shifted_formula
 
@@ -103,7 +103,7 @@ class Matmul(Contracting):
     def terms(self, call: Call) -> int:
         return _sides(call)[0].summed
 
-    def product(self, call: Call, read: Reader) -> Product:
+    def root(self, call: Call, read: Reader) -> Root:
         lhs, rhs = _sides(call)
         shape = self.shape(call)
         batch_shape = shape[: len(shape) - len(lhs.kept + rhs.kept)]
@@ -136,7 +136,7 @@ class Matmul(Contracting):
             )
             contraction = replace(contraction, quantized=quantized)
         coordinates = (*outer, *[row] * len(lhs.kept), *[n.index] * len(rhs.kept))
-        return Product(contraction, coordinates, self._finished(call, Accumulator(contraction.lhs.kind)))
+        return Root(contraction, coordinates, self._finished(call, Accumulator(contraction.lhs.kind)))
 
     def _zero(self, call: Call, side: int, coordinates: Sequence[Index], read: Reader) -> Expr:
         zero = call.operands[2 + side]

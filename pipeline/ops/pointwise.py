@@ -12,14 +12,14 @@ from ..core.expr import Expr, apply
 from ..core.index import Index, broadcast
 from ..core.tensor import Shape
 from .accuracy import OwnError
-from .base import Call, Operator, Reader, broadcast_shapes, wrapped
+from .base import Call, Elemental, Reader, broadcast_shapes, wrapped
 
 Range = tuple[Array, Array]
 SELECTING: dict[str, Any] = {"monotonic": True, "selects": True}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pointwise(Operator):
+class Pointwise(Elemental):
     """`definition` and `formula` take the operands under `in` in order, then the attributes by name."""
 
     definition: Callable[..., Expr]

@@ -1,8 +1,8 @@
 """Splits a graph into groups that each become one kernel.
 
-A group has at most one root: a contraction, or a packing. Going forward, every root takes the elementwise operators
-that follow it. Going backward, each of the rest joins the earliest group that reads it, or a sibling
-of its shape, or starts a group.
+A group has at most one root: a main loop, or a packing. Going forward, every root takes the elementwise operators
+and rearrangements that follow it. Going backward, a view joins every group that reads it. Each of the rest joins the
+earliest group that reads it, or a sibling of its shape, or starts a group.
 
 Groups cannot form a cycle. An operator's *stage* is the last root that it depends on. Groups run by
 stage, the root's own first, and an operator only joins a group between its stage and its readers.
@@ -11,59 +11,27 @@ stage, the root's own first, and an operator only joins a group between its stag
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..core.tensor import Shape, Tensor
 from ..ops.pointwise import Pointwise
+from ..ops.views import Rearrangement, View
 from .graph import Graph, Node
+from .groups import Group, Plan, is_root
 
 MOST_OPERATORS = 128
 """Bounds the time that a kernel takes to build."""
 MOST_TENSORS = 100
 """OpenCL promises 1,024 bytes of arguments, and a strategy may add buffers of its own."""
+MOST_PLACES = 4
+"""An operator that views read at more places than this costs less to store than to compute at each."""
+MOST_VIEWS = 8
+"""In a row. Each can multiply the length of an index."""
 
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """Operators computed by one kernel, in order. All that it stores has one shape."""
-
-    nodes: tuple[Node, ...]
-    stored: tuple[Tensor, ...]
-    cuts: tuple[str, ...] = ()
-    """Why it is not one kernel with its neighbours."""
-    rounds_operands: bool = False
-    """Its kernel rounds the root's operands to their dtype, as a store would."""
-
-    @cached_property
-    def inputs(self) -> tuple[Tensor, ...]:
-        made = {node.result for node in self.nodes}
-        return tuple(dict.fromkeys(t for node in self.nodes for t in node.tensors if t not in made))
-
-    @property
-    def root(self) -> Node | None:
-        return next((node for node in self.nodes if not isinstance(node.operator, Pointwise)), None)
-
-    @property
-    def const(self) -> bool:
-        """Works on constants alone, so it runs once."""
-        return self.stored[0].const
-
-    @property
-    def ops(self) -> tuple[str, ...]:
-        return tuple(node.operator.name for node in self.nodes)
-
-
-@dataclass(frozen=True)
-class Plan:
-    graph: Graph
-    groups: tuple[Group, ...]
-    """In the order in which they run: the constant ones first."""
-
-    @property
-    def kernel_count(self) -> int:
-        return sum(not group.const for group in self.groups)
+_Route = tuple[tuple[Node, int], ...]
+"""The views and roots, each with an operand's position, that lie between a kernel's coordinates and an operator's."""
 
 
 @dataclass(eq=False)
@@ -72,13 +40,21 @@ class _Draft:
     shape: Shape
     const: bool
     root: Node | None = None
-    nodes: list[Node] = field(default_factory=list)
+    routes: dict[Node, frozenset[_Route]] = field(default_factory=dict)
+    """Its operators. Each is computed once for each of its routes."""
     tensors: set[Tensor] = field(default_factory=set)
     """All that it reads or makes, which bounds its arguments."""
 
     @property
+    def nodes(self) -> Collection[Node]:
+        return self.routes.keys()
+
+    @property
     def packs(self) -> bool:
         return bool(self.root and self.root.result.packing)
+
+
+_DIRECT = frozenset[_Route]({()})
 
 
 class _Fuser:
@@ -88,9 +64,10 @@ class _Fuser:
         self._producer = {node.result: node for node in graph.nodes}
         self._readers: defaultdict[Tensor, list[Node]] = defaultdict(list)
         for node in graph.nodes:
-            for tensor in node.tensors:
+            for tensor in dict.fromkeys(node.tensors):
                 self._readers[tensor].append(node)
-        self._home: dict[Node, _Draft] = {}
+        self._homes: defaultdict[Node, list[_Draft]] = defaultdict(list)
+        """Only a view has several."""
         self._drafts: list[_Draft] = []
 
     def separately(self) -> list[Group]:
@@ -107,44 +84,80 @@ class _Fuser:
         """Returns each node's stage."""
         stages: dict[Node, int] = {}
         for node in nodes:
-            if not isinstance(node.operator, Pointwise):
+            if is_root(node):
                 stages[node] = node.position
-                self._join(node, self._start(node, (node.position, 0), root=node))
+                self._join(node, self._start(node, (node.position, 0), root=node), _DIRECT)
                 continue
             producers = [made for t in node.tensors if (made := self._producer.get(t)) and made in stages]
             stage = stages[node] = max((stages[producer] for producer in producers), default=-1)
-            homes = {self._home.get(producer) for producer in producers if stages[producer] == stage}
-            home = homes.pop() if len(homes) == 1 else None
-            if home and home.shape == node.result.shape and self._has_room(home, node):
-                self._join(node, home)
+            latest = [producer for producer in producers if stages[producer] == stage]
+            if latest and all(self._homes[producer] for producer in latest):
+                (home,) = self._homes[latest[0]]
+                if (routes := self._routes_after(node, latest, home)) and self._has_room(home, node):
+                    self._join(node, home, routes)
         return stages
+
+    def _routes_after(self, node: Node, producers: list[Node], home: _Draft) -> frozenset[_Route] | None:
+        """None unless each element of the root's result gives one element of the node's."""
+        route, *others = {route for producer in producers for route in home.routes[producer]}
+        if isinstance(node.operator, Pointwise):
+            lines_up = not others and all(producer.result.shape == node.result.shape for producer in producers)
+            return frozenset({route}) if lines_up else None
+        if not isinstance(node.operator, Rearrangement) or len(route) >= MOST_VIEWS:
+            return None
+        # A main loop reads any order well. So it is left a store that would scatter, or be a second one.
+        is_free = node.operator.keeps_runs(node.call) and self._readers[producers[0].result] == [node]
+        is_left = not is_free and node.result not in self._outputs and all(map(is_root, self._readers[node.result]))
+        return None if is_left else frozenset({(*route, (node, 0))})
 
     def _place_rest(self, nodes: list[Node], stages: dict[Node, int]) -> None:
         siblings: dict[tuple[int, Shape], _Draft] = {}
         for node in reversed(nodes):
-            if node in self._home:
+            if self._homes[node]:
                 continue
             result = node.result
-            homes = {self._home[reader] for reader in self._readers[result] if reader.result.const == result.const}
+            readers = [draft for reader in self._readers[result] for draft in self._homes[reader]]
+            homes = [draft for draft in dict.fromkeys(readers) if draft.const == result.const]
             first = min(homes, key=lambda draft: draft.order, default=None)
             sibling = siblings.get((stages[node], result.shape))
-            if first and self._has_room(first, node) and self._can_hold(first, node):
-                self._join(node, first)
+            is_private = result not in self._outputs and all(
+                r.result.const == result.const for r in self._readers[result]
+            )
+            if isinstance(node.operator, View) and is_private and all(self._takes(home, node) for home in homes):
+                for home in homes:
+                    self._join(node, home, self._routes_to(node, home))
+            elif first and self._takes(first, node) and self._can_hold(first, node):
+                self._join(node, first, self._routes_to(node, first, self._is_stored(node, [first])))
             elif sibling and self._has_room(sibling, node) and (not first or sibling.order < first.order):
-                self._join(node, sibling)
+                self._join(node, sibling, _DIRECT)
             else:
                 started = self._start(node, (stages[node], node.position + 1))
                 # Work on constants gains nothing from company, and would hold several weights twice at once.
                 if not result.const:
                     siblings[stages[node], result.shape] = started
-                self._join(node, started)
+                self._join(node, started, _DIRECT)
+
+    def _routes_to(self, node: Node, draft: _Draft, is_stored: bool = False) -> frozenset[_Route]:
+        routes = set(_DIRECT if is_stored else ())
+        for reader in self._readers[node.result]:
+            if isinstance(reader.operator, Pointwise):
+                routes.update(draft.routes.get(reader, ()))
+                continue
+            hops = [(reader, at) for at, tensor in enumerate(reader.tensors) if tensor is node.result]
+            routes.update((*route, hop) for route in draft.routes.get(reader, ()) for hop in hops)
+        return frozenset(routes)
+
+    def _takes(self, draft: _Draft, node: Node) -> bool:
+        routes = self._routes_to(node, draft)
+        is_short = not isinstance(node.operator, View) or max(map(len, routes)) < MOST_VIEWS
+        return len(routes) <= MOST_PLACES and is_short and self._has_room(draft, node)
 
     def _can_hold(self, draft: _Draft, node: Node) -> bool:
-        return (draft.shape == node.result.shape and not draft.packs) or not self._is_stored(node, draft)
+        return (draft.shape == node.result.shape and not draft.packs) or not self._is_stored(node, [draft])
 
-    def _is_stored(self, node: Node, draft: _Draft) -> bool:
-        elsewhere = any(self._home.get(reader) is not draft for reader in self._readers[node.result])
-        return elsewhere or node.result in self._outputs
+    def _is_stored(self, node: Node, homes: list[_Draft]) -> bool:
+        readers = (self._homes[reader] for reader in self._readers[node.result])
+        return node.result in self._outputs or any(not theirs or not set(theirs) <= set(homes) for theirs in readers)
 
     def _has_room(self, draft: _Draft, node: Node) -> bool:
         if len(draft.nodes) >= MOST_OPERATORS:
@@ -153,7 +166,8 @@ class _Fuser:
             return True
         members = {*draft.nodes, node}
         internal = sum(
-            member.result not in self._outputs and members.issuperset(self._readers[member.result])
+            member.result not in self._outputs
+            and all(reader in members and len(self._homes[reader]) < 2 for reader in self._readers[member.result])
             for member in members
         )
         return len(draft.tensors | {*node.tensors, node.result}) - internal <= MOST_TENSORS
@@ -162,9 +176,9 @@ class _Fuser:
         self._drafts.append(_Draft(order, node.result.shape, node.result.const, root))
         return self._drafts[-1]
 
-    def _join(self, node: Node, draft: _Draft) -> None:
-        self._home[node] = draft
-        draft.nodes.append(node)
+    def _join(self, node: Node, draft: _Draft, routes: frozenset[_Route]) -> None:
+        self._homes[node].append(draft)
+        draft.routes[node] = routes
         draft.tensors.update((*node.tensors, node.result))
 
     def _finished(self, draft: _Draft, before: _Draft | None) -> Group:
@@ -172,12 +186,13 @@ class _Fuser:
         cuts = list(dict.fromkeys(self._cuts(nodes, draft)))
         if not cuts and before and before.const == draft.const:
             cuts.append(_why_apart(before, draft))
-        return Group(nodes, tuple(node.result for node in nodes if self._is_stored(node, draft)), tuple(cuts))
+        stored = tuple(node.result for node in nodes if self._is_stored(node, self._homes[node]))
+        return Group(nodes, stored, tuple(cuts))
 
     def _cuts(self, nodes: Iterable[Node], draft: _Draft) -> Iterable[str]:
         for node in nodes:
             for tensor in node.tensors:
-                if (producer := self._producer.get(tensor)) and self._home[producer] is not draft:
+                if (producer := self._producer.get(tensor)) and producer not in draft.nodes:
                     yield f"reads '{tensor.name}' from memory: {self._why_cut(producer, draft)}"
 
     @cached_property
@@ -185,16 +200,23 @@ class _Fuser:
         """Those whose result several other kernels read. Only for use once every node has its home."""
         return {
             node
-            for node, home in self._home.items()
-            if len({self._home[reader] for reader in self._readers[node.result]} - {home}) > 1
+            for node in self._graph.nodes
+            if len({d for reader in self._readers[node.result] for d in self._homes[reader]} - {*self._homes[node]}) > 1
         }
 
     def _why_cut(self, producer: Node, reader: _Draft) -> str:
-        home = self._home[producer]
+        (home,) = self._homes[producer]
         if home.const != reader.const:
             return "it depends on constants alone, so it is made once"
-        if not (home.root and reader.root) and producer in self._widely_read:
+        if home.root and reader.root:
+            return _why_apart(home, reader)
+        if producer in self._widely_read:
             return "several kernels read it, so it is made once"
+        routes = self._routes_to(producer, reader)
+        if len(routes) > MOST_PLACES or max(map(len, routes)) >= MOST_VIEWS:
+            return f"a kernel reads a result at up to {MOST_PLACES} places, through up to {MOST_VIEWS} views in a row"
+        if home.root and routes != _DIRECT:
+            return f"{home.root.operator.name} makes each element once, and a view reads it at another place"
         return _why_apart(home, reader)
 
 

@@ -1,13 +1,13 @@
 """Resolves names and applies each operator's dtype, shape and layout rules."""
 
 from collections import ChainMap
-from collections.abc import Container, Mapping, MutableMapping
+from collections.abc import Callable, Container, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any
 
 from ..core.dtypes import DType, to_f32
 from ..core.errors import Code, Problem, Refusal, WorkloadError, suggestion
-from ..core.tensor import Operand, PerChannel, Scalar, Tensor
+from ..core.tensor import Layout, Operand, PerChannel, Scalar, Tensor
 from ..ops.base import Attribute, Call, Operator
 from ..workload.cases import PREVIOUS, Case, Step
 from ..workload.inputs import check_size
@@ -45,11 +45,15 @@ class Graph:
 def build_graph(case: Case) -> Graph:
     """Raises WorkloadError with every independent mistake of the case."""
     named = {name: declared.tensor if declared else None for name, declared in case.inputs.items()}
-    builder = _Builder(named, {step.out for step in case.steps})
-    for position, step in enumerate(case.steps):
-        name, is_last = step.out, position == len(case.steps) - 1
-        if name is None and is_last and (not case.outputs or DEFAULT_OUTPUT not in named):
-            name = DEFAULT_OUTPUT
+    names = [step.out for step in case.steps]
+    results = set(names)
+    if names and names[-1] is None and not (case.outputs and DEFAULT_OUTPUT in {*named, *results}):
+        names[-1] = DEFAULT_OUTPUT
+    shown = set(case.outputs or [PREVIOUS])
+    if names and PREVIOUS in shown:
+        shown.add(_label(len(names) - 1, case.steps[-1], names[-1]))
+    builder = _Builder(named, results, lambda name: not case.kernel and name not in shown)
+    for position, (step, name) in enumerate(zip(case.steps, names, strict=True)):
         builder.add(position, step, name)
     outputs = builder.outputs(case) if case.steps else {}
     if case.problems or builder.problems:
@@ -76,6 +80,10 @@ def typed_node(position: int, step: Step, name: str, named: dict[str, Tensor]) -
     return builder.nodes[0]
 
 
+def _label(position: int, step: Step, name: str | None) -> str:
+    return f"{step.operator and step.operator.name}#{position + 1}" if name is None else name
+
+
 def _unused_warning(nodes: list[Node]) -> str:
     first = f"{nodes[0].operator.name} at {nodes[0].place.source.locate(nodes[0].place.path)}"
     others = f" and {len(nodes) - 1} more" if len(nodes) > 1 else ""
@@ -85,9 +93,14 @@ def _unused_warning(nodes: list[Node]) -> str:
 class _Builder:
     """A name whose tensor is None has a mistake already, so what reads it is passed over in silence."""
 
-    def __init__(self, named: MutableMapping[str, Tensor | None], results: Container[str | None]) -> None:
-        """`results` are the names that any step gives, also a later one."""
-        self._named, self._results = named, results
+    def __init__(
+        self,
+        named: MutableMapping[str, Tensor | None],
+        results: Container[str | None],
+        is_hidden: Callable[[str], bool] = lambda name: False,
+    ) -> None:
+        """`results` are the names that any step gives, also a later one. Only our kernels see a hidden one."""
+        self._named, self._results, self._is_hidden = named, results, is_hidden
         self._previous: Tensor | None = None
         self.nodes: list[Node] = []
         self.problems: list[Problem] = []
@@ -95,9 +108,8 @@ class _Builder:
     def add(self, position: int, step: Step, name: str | None) -> None:
         result = None
         if step.operator:
-            label = f"{step.operator.name}#{position + 1}" if name is None else name
             try:
-                result = self._apply(position, step, step.operator, label)
+                result = self._apply(position, step, step.operator, _label(position, step, name))
             except Refusal as refusal:
                 self.problems.append(step.place.refused(refusal))
         self._previous = result
@@ -108,10 +120,7 @@ class _Builder:
             self._named[name] = result
 
     def _apply(self, position: int, step: Step, operator: Operator, label: str) -> Tensor | None:
-        if len(step.operands) != len(operator.operands):
-            wanted = f"{len(operator.operands)} ({', '.join(operator.operands)})"
-            message = f"{operator.name} has {len(step.operands)} operands under 'in', and takes {wanted}"
-            raise Refusal(Code.SCHEMA, message, "in")
+        operator.check_count(len(step.operands))
         tensors = {
             at: self._resolve(name, position, step.place.at("in", at))
             for at, name in enumerate(step.operands)
@@ -122,7 +131,9 @@ class _Builder:
         beside = next(iter(tensors.values()))
         if beside is None or None in tensors.values():
             return None
-        operands = tuple(tensors.get(at) or _scalar(float(given), beside, at) for at, given in enumerate(step.operands))
+        operands = tuple(
+            tensors.get(at) or _scalar(float(given), operator, beside, at) for at, given in enumerate(step.operands)
+        )
         bare = Call(operands, step.attributes, step.settings)
         dtype = operator.dtype(bare)
         if not (call := self._with_parameters(bare, operator, position, step.place)):
@@ -130,7 +141,10 @@ class _Builder:
         operator.check_packings(call)
         shape = operator.shape(call)
         const = all(operand.const for operand in call.operands)
-        result = Tensor(label, shape, dtype, operator.layout(call, shape), const, operator.packing(call))
+        layout, packing = operator.layout(call, shape), operator.packing(call)
+        is_image = operator.reads_images or any(isinstance(each, Tensor) and each.channels_last for each in operands)
+        channels_last = layout is Layout.NCHW and is_image and not packing and self._is_hidden(label)
+        result = Tensor(label, shape, dtype, layout, const, packing, channels_last)
         check_size(result)
         self.nodes.append(Node(position, operator, call, result, step.place))
         return result
@@ -187,7 +201,11 @@ def _number(attribute: Attribute, value: float) -> Scalar:
     return Scalar(value, DType.S32)
 
 
-def _scalar(value: float, beside: Tensor, position: int) -> Operand:
-    if not beside.dtype.holds(value):
-        raise Refusal(Code.DTYPE, f"{value:.12g} does not fit {beside.dtype}, the dtype of {beside}", "in", position)
-    return Scalar(to_f32(value) if beside.dtype.is_float else int(value), beside.dtype)
+def _scalar(value: float, operator: Operator, beside: Tensor, position: int) -> Operand:
+    """It has the dtype of the tensor beside it, unless the table leaves only another, as for an index."""
+    possible = {row.operands[position:][:1] for row in operator.table if row.operands[0] is beside.dtype} - {()}
+    dtype = possible.pop()[0] if len(possible) == 1 else beside.dtype
+    if not dtype.holds(value):
+        whose = f", the dtype of {beside}" if dtype is beside.dtype else ""
+        raise Refusal(Code.DTYPE, f"{value:.12g} does not fit {dtype}{whose}", "in", position)
+    return Scalar(to_f32(value) if dtype.is_float else int(value), dtype)

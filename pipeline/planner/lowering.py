@@ -5,20 +5,25 @@ from dataclasses import replace
 
 from ..core.computation import Computation, Map
 from ..core.expr import Constant, Expr, Kind, Store, load
-from ..core.index import Index, Var, ravel, unravel
-from ..core.tensor import Operand, PerChannel, Scalar
-from ..ops.contraction import Contracting
+from ..core.index import Index, Var
+from ..core.tensor import Operand, PerChannel, Scalar, Tensor
+from ..ops.base import Elemental, Rooted
 from ..ops.packing import Packer
-from ..ops.pointwise import Pointwise
-from .fusion import Group
+from ..ops.views import Rearrangement
+from .groups import Group
+
+_Coordinates = tuple[Index, ...]
 
 
 class _Elements:
     """The expression of any element that a group computes or reads. Equal requests share one."""
 
     def __init__(self, group: Group) -> None:
+        self._group = group
         self._producers = {node.result: node for node in group.nodes}
-        self.known: dict[tuple[Operand, tuple[Index, ...]], Expr] = {}
+        self._known: dict[tuple[Operand, _Coordinates], Expr] = {}
+        self._places: dict[Tensor, _Coordinates] = {}
+        """Where the root's element has gone, in each result that depends on it."""
 
     def read(self, operand: Operand, coordinates: Sequence[Index]) -> Expr:
         if isinstance(operand, Scalar):
@@ -26,28 +31,39 @@ class _Elements:
         if isinstance(operand, PerChannel):
             return self.read(operand.tensor, coordinates[:1])
         key = (operand, tuple(coordinates))
-        if key not in self.known:
+        if key not in self._known:
             if node := self._producers.get(operand):
-                assert isinstance(node.operator, Pointwise)
-                self.known[key] = node.operator.element(node.call, coordinates, self.read)
+                assert isinstance(node.operator, Elemental)
+                self._known[key] = node.operator.element(node.call, coordinates, self.read)
             else:
-                self.known[key] = load(operand, operand.offset(coordinates))
-        return self.known[key]
+                self._known[key] = load(operand, operand.offset(coordinates))
+        return self._known[key]
 
-    def stores(self, group: Group, coordinates: Sequence[Index]) -> tuple[Store, ...]:
-        offset = ravel(coordinates, group.stored[0].shape)
-        return tuple(Store(tensor, offset, self.read(tensor, coordinates)) for tensor in group.stored)
+    def follow(self, result: Tensor, coordinates: _Coordinates, value: Expr) -> None:
+        """Takes the root's element through the operators after it."""
+        self._places[result], self._known[result, coordinates] = coordinates, value
+        for node in self._group.nodes:
+            if source := next((tensor for tensor in node.tensors if tensor in self._places), None):
+                place = self._places[source]
+                if isinstance(node.operator, Rearrangement):
+                    moved = node.operator.destination(node.call, place)
+                    self._known[node.result, moved], place = self.read(source, place), moved
+                self._places[node.result] = place
+
+    def stores(self, coordinates: _Coordinates) -> tuple[Store, ...]:
+        places = {tensor: self._places.get(tensor, coordinates) for tensor in self._group.stored}
+        return tuple(Store(tensor, tensor.offset(at), self.read(tensor, at)) for tensor, at in places.items())
 
 
 def lower(group: Group) -> Computation:
-    elements = _Elements(group)
-    root = group.root
-    if root is None:
-        element = Var("element", group.stored[0].size)
-        return Map((element,), elements.stores(group, unravel(element.index, group.stored[0].shape)))
-    if isinstance(root.operator, Packer):
-        return root.operator.copy(root.call, root.result, elements.read)
-    assert isinstance(root.operator, Contracting)
-    product = root.operator.product(root.call, elements.read)
-    elements.known[root.result, product.coordinates] = product.result
-    return replace(product.contraction, stores=elements.stores(group, product.coordinates))
+    elements, node = _Elements(group), group.root
+    if node is None:
+        first = group.stored[0]
+        element = Var("element", first.size)
+        return Map((element,), elements.stores(first.coordinates((element.index, first.axes))))
+    if isinstance(node.operator, Packer):
+        return node.operator.copy(node.call, node.result, elements.read)
+    assert isinstance(node.operator, Rooted)
+    root = node.operator.root(node.call, elements.read)
+    elements.follow(node.result, root.coordinates, root.result)
+    return replace(root.computation, stores=elements.stores(root.coordinates))

@@ -23,7 +23,8 @@ def _layouts(operator: Operator) -> str:
 
 def _attribute_row(attribute: Attribute) -> list[str]:
     kind = ", ".join(dict.fromkeys(map(str, attribute.words.values()))) if attribute.words else attribute.type
-    kind += " or tensor" * attribute.takes_tensor
+    kind = " or ".join(("{}", "list of {}s", "list of lists of {}s")[depth].format(kind) for depth in attribute.depths)
+    kind += " or tensor" * attribute.takes_tensor + (f" or {attribute.keyword}" if attribute.keyword else "")
     default = "" if attribute.default is None else json.dumps(attribute.default).strip('"')
     return [attribute.name, kind, "required" if attribute.required else default, attribute.summary]
 
@@ -32,7 +33,7 @@ def print_operators() -> None:
     rows = [
         [
             name,
-            ", ".join(operator.operands),
+            operator.signature,
             " | ".join(_dtype_rows(operator)) if name != "cast" else "any -> any",
         ]
         for name, operator in OPERATORS.items()
@@ -43,7 +44,7 @@ def print_operators() -> None:
 
 
 def print_operator(operator: Operator) -> None:
-    say((f"{operator.name}({', '.join(operator.operands)})", "bold"))
+    say((f"{operator.name}({operator.signature})", "bold"))
     say(operator.summary)
     say()
     table([["dtypes"], *([row] for row in _dtype_rows(operator))])
@@ -59,7 +60,7 @@ def markdown() -> str:
     lines = ["# Operators", "", _ORIGIN]
     for operator in OPERATORS.values():
         lines += ["", f"## {operator.name}", "", operator.summary.replace("*", "\\*"), ""]
-        lines.append(f"- in: {', '.join(f'`{name}`' for name in operator.operands)}")
+        lines.append(f"- in: `{operator.signature}`")
         lines.append(f"- dtypes: {'; '.join(f'`{row}`' for row in _dtype_rows(operator))}")
         lines.append(f"- layouts: {_layouts(operator)}")
         for title, entries in (("attribute", operator.attributes), ("setting", operator.settings)):

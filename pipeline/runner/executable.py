@@ -161,13 +161,13 @@ class Executable:
 
     def write(self, tensor: Tensor, array: Array) -> None:
         with driver_errors():
-            cl.enqueue_copy(self.device.queue, self.buffer(tensor), array.reshape(-1))
+            cl.enqueue_copy(self.device.queue, self.buffer(tensor), tensor.to_memory(array))
 
     def read(self, tensor: Tensor) -> Array:
         flat = np.empty(tensor.size, tensor.dtype.numpy)
         with driver_errors():
             cl.enqueue_copy(self.device.queue, flat, self.buffer(tensor))
-        return flat.reshape(tensor.stored_shape)
+        return tensor.from_memory(flat)
 
     def fill(self, tensor: Tensor, byte: int) -> None:
         if isinstance(tensor, Image):

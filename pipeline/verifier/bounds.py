@@ -1,37 +1,41 @@
 """How an operator turns its operands' intervals into its result's. docs/verification.md has the rule."""
 
 import itertools
-import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 
 import numpy as np
 
-from ..core.dtypes import Array, DType
+from ..core.dtypes import Array
 from ..ops.accuracy import UNIT
-from ..ops.base import Call, Operator, wrapped
+from ..ops.attention import Attention
+from ..ops.base import Call, Operator
+from ..ops.blending import Blending
 from ..ops.contraction import Contracting
 from ..ops.pointwise import Pointwise
-from .interval import LARGEST, SMALLEST_NORMAL, Interval, distance, either, same
+from ..ops.rows import Norm, Softmax
+from ..ops.views import Gather
+from . import rows
+from .interval import SMALLEST_NORMAL, Interval, distance, either
+from .products import contracted
+from .sums import Summing, finite_part, may_overflow
 
 
-def propagate(operator: Operator, call: Call, operands: Sequence[Interval], wide: bool) -> Interval:
-    """`wide` asks for the bound on sums that holds for any order of signs."""
-    if isinstance(operator, Pointwise):
-        return _pointwise(operator, call, operands)
-    if not isinstance(operator, Contracting):
-        return operands[0].map(lambda values: operator.reference(call, [values]))
-    a, b = _factors(operator, call, operands)
-    result = (
-        _float_sums(operator, call, a, b, wide) if a.value.dtype.kind == "f" else _integer_sums(operator, call, a, b)
-    )
-    masks = [result.unchecked]
-    if a.unchecked is not None:
-        masks.append(operator.total(call, a.unchecked * 1.0, np.ones(b.value.shape)) > 0)
-    if b.unchecked is not None:
-        masks.append(operator.total(call, np.ones(a.value.shape), b.unchecked * 1.0) > 0)
-    return replace(result, unchecked=either(masks))
+def propagate(operator: Operator, call: Call, operands: Sequence[Interval], summing: Summing) -> Interval:
+    match operator:
+        case Pointwise():
+            return _pointwise(operator, call, operands)
+        case Contracting():
+            return contracted(operator, call, operands, summing)
+        case Blending():
+            return _blended(operator, call, operands[0], summing)
+        case Softmax():
+            return rows.softmax(operator, call, operands[0], summing)
+        case Norm():
+            return rows.normed(operator, call, operands, summing)
+        case Attention():
+            return rows.attended(operator, call, operands, summing)
+    return _moved(operator, call, operands)
 
 
 def _pointwise(operator: Pointwise, call: Call, operands: Sequence[Interval]) -> Interval:
@@ -49,7 +53,7 @@ def _pointwise(operator: Pointwise, call: Call, operands: Sequence[Interval]) ->
     unchecked = either(masks)
     if value.dtype.kind == "i":
         result = Interval(value, low, high, unchecked)
-        return _wrapped(result, operator.dtype(call)) if operator.wraps else result
+        return result.wrapped(operator.dtype(call)) if operator.wraps else result
     if operator.own_error is None:
         return _exact_function(operator, Interval(value, low, high, unchecked), operands)
     radius = operator.own_error(value, operands[0].value) + SMALLEST_NORMAL
@@ -71,77 +75,59 @@ def _exact_function(operator: Pointwise, result: Interval, operands: Sequence[In
     if not operator.monotonic and low is not high:
         # The one such function is abs, whose least value may lie between the corners.
         low = np.where((operands[0].low < 0) & (operands[0].high > 0), 0.0, low)
-    if operator.selects and any((np.signbit(o.low) & (o.low == 0)).any() for o in operands):
-        # Of two zeros either may be selected, and dividing by it shows which.
-        low, high = np.where(low == 0, -0.0, low), np.where(high == 0, 0.0, high)
-    return Interval(value, low, high, result.unchecked)
+    result = Interval(value, low, high, result.unchecked)
+    return _either_zero(result) if operator.selects and any(map(_has_negative_zero, operands)) else result
 
 
-def _wrapped(result: Interval, dtype: DType) -> Interval:
-    inside = result.map(lambda values: wrapped(values, dtype))
-    if result.is_exact:
-        return inside
-    crosses = inside.high - inside.low != result.high - result.low
-    return Interval(inside.value, inside.low, inside.high, either([result.unchecked, crosses]))
+def _has_negative_zero(operand: Interval) -> bool:
+    return bool((np.signbit(operand.low) & (operand.low == 0)).any())
 
 
-def _factors(operator: Contracting, call: Call, operands: Sequence[Interval]) -> list[Interval]:
-    values = operator.factors(call, [operand.value for operand in operands])
-    lows = highs = values
-    if not all(operand.is_exact for operand in operands):
-        sides, zeros = operands[:2], operands[2:]
-        lows = operator.factors(call, [*(side.low for side in sides), *(zero.high for zero in zeros)])
-        highs = operator.factors(call, [*(side.high for side in sides), *(zero.low for zero in zeros)])
-    masks: Sequence[Array | None] = (None, None)
-    if any(operand.unchecked is not None for operand in operands):
-        # A factor is marked where marking its operand or its zero point moves it.
-        blank = [np.zeros_like(operand.value) for operand in operands]
-        marks = [
-            zeros if operand.unchecked is None else zeros + operand.unchecked * sign
-            for zeros, operand, sign in zip(blank, operands, (1, 1, -1, -1), strict=False)
-        ]
-        masks = list(map(np.not_equal, operator.factors(call, marks), operator.factors(call, blank)))
-    return [
-        Interval.exact(value, either([mask]))
-        if low is high or same(low, high).all()
-        else Interval(value, low, high, either([mask]))
-        for value, low, high, mask in zip(values, lows, highs, masks, strict=True)
-    ]
+def _either_zero(result: Interval) -> Interval:
+    """Of two zeros either may be selected, and dividing by it shows which."""
+    low, high = np.where(result.low == 0, -0.0, result.low), np.where(result.high == 0, 0.0, result.high)
+    return Interval(result.value, low, high, result.unchecked)
 
 
-def _carried(operator: Contracting, call: Call, a: Interval, b: Interval) -> Array:
-    """How far the factors' own ranges can move the sums."""
-    carried: Array = np.zeros((), a.value.dtype)
-    if not a.is_exact:
-        carried = carried + operator.exact_total(call, a.radius, np.abs(b.value) + b.radius)
-    if not b.is_exact:
-        carried = carried + operator.exact_total(call, np.abs(a.value), b.radius)
-    return carried
+def _moved(operator: Operator, call: Call, operands: Sequence[Interval]) -> Interval:
+    """For an operator that only moves elements."""
+    moved, indices = (operands[:1], operands[1:]) if isinstance(operator, Gather) else (operands, [])
 
+    def each(arrays: Iterable[Array]) -> Array:
+        return operator.reference(call, [*arrays, *(index.value for index in indices)])
 
-def _integer_sums(operator: Contracting, call: Call, a: Interval, b: Interval) -> Interval:
-    value, carried = operator.exact_total(call, a.value, b.value), _carried(operator, call, a, b)
-    sums = _wrapped(
-        Interval(value, value - carried, value + carried) if carried.any() else Interval.exact(value), DType.S32
+    value, masks = each(operand.value for operand in moved), []
+    if any(operand.unchecked is not None for operand in moved):
+        masks.append(each(operand.marks for operand in moved))
+    for index in indices:
+        # An index that was rounded from a float may pick either entry.
+        if (unsure := index.marks | (index.low != index.high)).any():
+            after = len(moved[0].value.shape) - 1 - call.attributes["axis"] % moved[0].value.ndim
+            masks.append(unsure.reshape(unsure.shape + (1,) * after))
+    if all(operand.is_exact for operand in moved):
+        return Interval.exact(value, either(masks))
+    return Interval(
+        value, each(operand.low for operand in moved), each(operand.high for operand in moved), either(masks)
     )
-    result = replace(sums, unchecked=None).map(lambda values: operator.output(call, values))
-    if result.is_exact:
-        return result
-    ends = (result.low, result.value, result.high)
-    return Interval(result.value, reduce(np.minimum, ends), reduce(np.maximum, ends), sums.unchecked)
 
 
-def _float_sums(operator: Contracting, call: Call, a: Interval, b: Interval, wide: bool) -> Interval:
-    total = partial(operator.total, call)
-    terms = operator.terms(call)
-    value = total(a.value, b.value)
-    spread = np.sqrt(total(np.square(a.value), np.square(b.value)))
-    carried = _carried(operator, call, a, b)
-    size = total(np.abs(a.value), np.abs(b.value)) if wide else np.abs(value)
-    radius = (terms + 2) * UNIT * (size + spread + carried) + (carried + terms * SMALLEST_NORMAL)
-    if not np.isfinite(np.max(spread)):
-        # Beside an infinite term the finite ones still count: they may overflow the other way, which gives NaN.
-        spread = np.sqrt(total(*(np.square(np.nan_to_num(each.value, posinf=0, neginf=0)) for each in (a, b))))
-    # A partial sum may overflow where the total does not, and an inexact zero may meet an infinity.
-    masks = [(spread > LARGEST / math.sqrt(terms)) & ~np.isnan(value), ~np.isfinite(carried)]
+def _blended(operator: Blending, call: Call, x: Interval, summing: Summing) -> Interval:
+    blend = partial(operator.blend, call)
+    value = blend(x.value)
+    masks = []
+    if x.unchecked is not None:
+        # NaN reaches every result that an element can.
+        masks.append(np.isnan(blend(np.where(x.marks, np.nan, 0))))
+    if operator.selects(call) or value.dtype.kind == "i":
+        ends = (value, value) if x.is_exact else (blend(x.low), blend(x.high))
+        result = Interval(value, *ends, either(masks))
+        if value.dtype.kind == "i":
+            return result.wrapped(operator.dtype(call))
+        return _either_zero(result) if operator.terms(call) > 1 and _has_negative_zero(x) else result
+    terms, carried = operator.terms(call), 0.0 if x.is_exact else blend(x.radius)
+    spread = np.sqrt(blend(np.square(finite_part(x.value)), 2))
+    radius = summing.radius(terms, blend(np.abs(x.value)) if summing.wide else np.abs(value), spread, carried)
+    # The weights are rounded too, or there is a division, before which the sum is that much larger.
+    radius = radius + 8 * UNIT * (np.abs(value) + spread)
+    masks += [may_overflow(terms, spread * terms, value), ~np.isfinite(carried)]
     return Interval.around(value, radius, either(masks))

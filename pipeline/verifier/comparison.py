@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.dtypes import Array, DType
 from ..core.tensor import Tensor
-from ..planner.fusion import Group
+from ..planner.groups import Group
 from .interval import Interval, distance, same
 from .reference import Block, evaluate_blocks, part
 from .strength import Strength, strength_of

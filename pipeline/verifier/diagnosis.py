@@ -8,7 +8,7 @@ import numpy as np
 from ..core.dtypes import Array
 from ..core.results import ErrorMap
 from ..core.tensor import Tensor
-from ..planner.fusion import Group
+from ..planner.groups import Group
 from .checked_run import UNWRITTEN
 from .comparison import WORST_SHOWN, Comparison
 

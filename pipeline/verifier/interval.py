@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
-from ..core.dtypes import Array
+from ..core.dtypes import Array, DType
+from ..ops.base import wrapped
 
 SMALLEST_NORMAL = 2.0**-126
 LARGEST = float(np.finfo(np.float32).max)
@@ -52,6 +53,15 @@ class Interval:
         radius = np.where(unsure, 0, radius)
         return Interval(value, value - radius, value + radius, either([unchecked, unsure]))
 
+    @staticmethod
+    def joined(parts: Sequence[Interval]) -> Interval:
+        """Along the first axis."""
+        ends = (np.concatenate([getattr(part, name) for part in parts]) for name in ("value", "low", "high"))
+        is_marked = any(part.unchecked is not None for part in parts)
+        return Interval(
+            next(ends), next(ends), next(ends), np.concatenate([part.marks for part in parts]) if is_marked else None
+        )
+
     @property
     def is_exact(self) -> bool:
         return self.low is self.high
@@ -60,10 +70,20 @@ class Interval:
     def radius(self) -> Array:
         return np.asarray(np.maximum(distance(self.low, self.value), distance(self.high, self.value)))
 
+    @property
+    def marks(self) -> Array:
+        """`unchecked`, for every element."""
+        return np.broadcast_to(False if self.unchecked is None else self.unchecked, self.value.shape)
+
+    def wrapped(self, dtype: DType) -> Interval:
+        inside = replace(self, unchecked=None).map(lambda values: wrapped(values, dtype))
+        crosses = None if self.is_exact else inside.high - inside.low != self.high - self.low
+        return replace(inside, unchecked=either([self.unchecked, crosses]))
+
     def map(self, change: Callable[[Array], Array]) -> Interval:
         """The same rearrangement of every array."""
         value = change(self.value)
-        unchecked = None if self.unchecked is None else change(np.broadcast_to(self.unchecked, self.value.shape))
+        unchecked = None if self.unchecked is None else change(self.marks)
         if self.is_exact:
             return Interval.exact(value, unchecked)
         return Interval(value, change(self.low), change(self.high), unchecked)

@@ -1,28 +1,26 @@
 """Evaluates a group's operators in numpy, from the workload's own definitions and never from the kernel's."""
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 
 from ..core.dtypes import Array, DType
 from ..core.tensor import Operand, PerChannel, Scalar, Shape, Tensor
+from ..ops.attention import Attention
 from ..ops.pointwise import Pointwise
-from ..planner.fusion import Group
 from ..planner.graph import Graph, Node
+from ..planner.groups import Group
 from .bounds import propagate
 from .interval import Interval
+from .parallel import BLOCK_ELEMENTS, in_threads
+from .sums import Summing
 
 Block = tuple[slice, ...]
 Finding = TypeVar("Finding")
 Wanted = TypeVar("Wanted", bound=Operand)
-
-_BLOCK_ELEMENTS = 2**16
-"""Small enough for the many temporaries to stay in a cache."""
 
 
 def evaluate_blocks(
@@ -31,7 +29,7 @@ def evaluate_blocks(
     inspect: Callable[[Block, Mapping[Tensor, Interval]], Finding],
     wide: bool = False,
 ) -> list[Finding]:
-    """Calls `inspect` with each block of the results that share a shape. Only a root needs its operands whole."""
+    """Calls `inspect` with each block of the results that share a shape. Roots and views need their operands whole."""
     by_shape: defaultdict[Shape, list[Tensor]] = defaultdict(list)
     for tensor in group.stored:
         by_shape[tensor.stored_shape].append(tensor)
@@ -55,12 +53,10 @@ def _of_one_shape(
 
     def one(block: Block) -> Finding:
         known = {operand: interval.map(lambda array: part(array, block)) for operand, interval in whole.items()}
-        with np.errstate(all="ignore"):
-            results = _evaluate(group, stored, known, lambda t: Interval.of_stored(part(inputs[t], block)), wide)
-            return inspect(block, results)
+        results = _evaluate(group, stored, known, lambda t: Interval.of_stored(part(inputs[t], block)), wide)
+        return inspect(block, results)
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        return list(pool.map(one, _blocks(stored[0].stored_shape)))
+    return in_threads(one, _blocks(stored[0].stored_shape))
 
 
 def end_to_end(
@@ -83,9 +79,7 @@ def end_to_end(
 def host_bytes(group: Group) -> int:
     """An estimate of the memory that checking a group takes."""
     stored = sum(tensor.nbytes for tensor in (*group.inputs, *group.stored))
-    if not group.root:
-        return stored
-    head = _needed(group.nodes, [group.root.result], known=())
+    head = _needed(group.nodes, [node.result for node in group.nodes if not isinstance(node.operator, Pointwise)], ())
     return stored + sum(48 * node.result.size + sum(16 * t.size for t in node.tensors) for node in head)
 
 
@@ -133,11 +127,13 @@ def _evaluate(
     for node in _needed(group.nodes, results, known):
         operands = list(map(interval, node.call.operands))
         if group.rounds_operands and node is group.root:
-            operands[:2] = (
+            multiplied = node.call.inputs[: 3 if isinstance(node.operator, Attention) else 2]
+            operands[: len(multiplied)] = (
                 each.map(_as_f16) if operand.dtype is DType.F16 and operand not in group.inputs else each
-                for each, operand in zip(operands, node.call.inputs, strict=False)
+                for each, operand in zip(operands, multiplied, strict=False)
             )
-        known[node.result] = propagate(node.operator, node.call, operands, wide)
+        summing = Summing(wide, group.longest_chain, group.rounds_operands)
+        known[node.result] = propagate(node.operator, node.call, operands, summing)
     return {result: interval(result) for result in results}
 
 
@@ -146,7 +142,7 @@ def _blocks(shape: Shape) -> Iterator[Block]:
         yield ()
         return
     inner = math.prod(shape[1:])
-    step = max(_BLOCK_ELEMENTS // inner, 1)
+    step = max(BLOCK_ELEMENTS // inner, 1)
     for start in range(0, shape[0], step):
         for rest in _blocks(shape[1:]):
             yield (slice(start, start + step), *rest)

@@ -280,4 +280,8 @@ def _meaning(attribute: Attribute, entry: Mapping[str, Any]) -> Any:
     value = entry[attribute.name]
     if attribute.words:
         return attribute.words[value]
-    return int(value) if attribute.type == "integer" and not isinstance(value, str) else value
+    return _whole(value) if attribute.type == "integer" and not isinstance(value, str) else value
+
+
+def _whole(value: Any) -> Any:
+    return tuple(map(_whole, value)) if isinstance(value, list) else int(value)

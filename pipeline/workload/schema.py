@@ -43,9 +43,13 @@ def _attribute(attribute: Attribute) -> Schema:
     if attribute.words:
         return _word(attribute.words, attribute.summary)
     default = {} if attribute.default is None else {"default": attribute.default}
-    return _typed(
-        [attribute.type, "string"] if attribute.takes_tensor else attribute.type, attribute.summary, **default
-    )
+    kinds = [attribute.type] * (0 in attribute.depths) + ["array"] * any(attribute.depths)
+    kinds += ["string"] * bool(attribute.takes_tensor or attribute.keyword)
+    schema = _typed(kinds if len(kinds) > 1 else kinds[0], attribute.summary, **default)
+    if any(attribute.depths):
+        item = {"type": attribute.type}
+        schema["items"] = {"type": "array", "items": item} if 2 in attribute.depths else item
+    return schema | ({"if": {"type": "string"}, "then": {"enum": [attribute.keyword]}} if attribute.keyword else {})
 
 
 _FILE = _typed("string", "A .npy, .npz or .safetensors file, relative to the workload, or hf://OWNER/REPO/FILE.")
@@ -73,7 +77,7 @@ OPERATOR_NAME = _typed("object", "An operator.", properties={"op": _word(OPERATO
 
 
 def operator_schema(operator: Operator) -> Schema:
-    operands = f"The operands: {', '.join(operator.operands)}. _ is the previous result."
+    operands = f"The operands: {operator.signature}. _ is the previous result."
     settings = {setting.name: _attribute(setting) for setting in operator.settings}
     return _mapping(
         operator.summary,
@@ -196,6 +200,8 @@ def _lenient(schema: Schema, optional: bool = False) -> Schema:
     choices = [inner, {"$ref": "#/definitions/parameter"}]
     if "enum" in schema:
         choices.append(_any_case(schema["enum"]))
+    if "then" in schema:
+        inner["then"] = _any_case(schema["then"]["enum"])
     return described | {"anyOf": [*choices, {"type": "null"}] if optional else choices}
 
 

@@ -38,8 +38,12 @@ def fold_case(entry: Any, schema: Schema) -> Any:
         return entry
     known = schema["properties"]
     folded = {key: fold_case(entry[key], known[key]) for key in entry if "properties" in known.get(key, ())}
-    words = {key: entry[key].lower() for key in entry if isinstance(entry[key], str) and "enum" in known.get(key, ())}
+    words = {key: entry[key].lower() for key in entry if isinstance(entry[key], str) and _takes_words(known.get(key))}
     return entry | folded | words
+
+
+def _takes_words(schema: Schema | None) -> bool:
+    return schema is not None and "enum" in schema.get("then", schema)
 
 
 def validate(entry: Any, schema: Schema, place: Place, subject: str) -> list[Problem]:

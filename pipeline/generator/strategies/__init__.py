@@ -34,6 +34,8 @@ def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
     if not able:
         raise Unsupported(f"{device.name} cannot run the strategy {asked}")
     found = [settings for strategy in able for settings in strategy.candidates(computation, device)]
+    if not found and not asked:
+        raise Unsupported(f"no strategy serves this group on {device.name}")
     if not found:
         along = "K" if asked == RowDots.name else "its other axis"
         message = f"{asked} takes up to 8 rows or columns, and a large operand that runs along {along}"

@@ -27,6 +27,10 @@ class Strategy(ABC):
     def candidates(cls, computation: Computation, device: DeviceInfo) -> Sequence[Self]:
         """The legal configurations, the most promising first; none if it does not serve the computation."""
 
+    def longest_chain(self, computation: Any) -> int | None:
+        """The most additions that any term of a sum goes through, if that is fewer than there are terms."""
+        return None
+
     @abstractmethod
     def launches(self, computation: Any, device: DeviceInfo, entry: str) -> list[Launch]:
         """`computation` is of the form that `candidates` accepted."""

@@ -72,9 +72,9 @@ def _corrected(
 ) -> tuple[Contraction, list[Launch]]:
     launches: list[Launch] = []
     total: Expr = Accumulator(Kind.INT)
-    if not operands.is_zero(rhs.zero):
+    if not expr.is_zero(rhs.zero):
         total = total - rhs.zero * _sums(lhs, problem, device, entry, launches)
-    if not operands.is_zero(lhs.zero):
+    if not expr.is_zero(lhs.zero):
         total = total - lhs.zero * (_sums(rhs, problem, device, entry, launches) - rhs.zero * problem.k.size)
     stores = expr.substitute_stores(problem.stores, {}, accumulator=total)
     return replace(problem, lhs=lhs.value, rhs=rhs.value, stores=stores, quantized=None), launches
@@ -85,7 +85,7 @@ def _fitted(name: str, value: Expr, kept: Var, quantized: Quantized, dot: Dot, s
     zero = quantized.zero
     if dot.terms == 2:
         if _is_small(zero):
-            return _Side(name, value if operands.is_zero(zero) else value - zero, kept, DType.S16, _ZERO)
+            return _Side(name, value if expr.is_zero(zero) else value - zero, kept, DType.S16, _ZERO)
         return _Side(name, value, kept, DType.S16, zero)
     if signed in (None, quantized.dtype is DType.S8):
         return _Side(name, value, kept, quantized.dtype, zero)

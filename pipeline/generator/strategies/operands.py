@@ -9,7 +9,7 @@ from ...core import expr
 from ...core.computation import Contraction, Map
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
-from ...core.expr import Accumulator, Apply, Bound, Constant, Expr, Kind, Load, Store
+from ...core.expr import Accumulator, Apply, Bound, Expr, Kind, Load, Store
 from ...core.index import Index, Var, ravel
 from ...core.tensor import Tensor
 from ..program import Launch
@@ -21,15 +21,11 @@ _STORAGE = {Kind.FLOAT: DType.F32, Kind.INT: DType.S32}
 
 
 def varies_with(operand: Expr, var: Var) -> bool:
-    return any(var in node.offset.variables for node in expr.loads([operand]))
+    return var in expr.variables(operand)
 
 
 def is_const(operand: Expr) -> bool:
     return all(node.tensor.const for node in expr.loads([operand]))
-
-
-def is_zero(value: Expr) -> bool:
-    return isinstance(value, Constant) and value.value == 0
 
 
 def with_zero_points_subtracted(problem: Contraction) -> Contraction:
@@ -37,7 +33,7 @@ def with_zero_points_subtracted(problem: Contraction) -> Contraction:
     if not problem.quantized:
         return problem
     lhs, rhs = (
-        value if is_zero(quantized.zero) else value - quantized.zero
+        value if expr.is_zero(quantized.zero) else value - quantized.zero
         for value, quantized in zip((problem.lhs, problem.rhs), problem.quantized, strict=True)
     )
     return replace(problem, lhs=lhs, rhs=rhs, quantized=None)

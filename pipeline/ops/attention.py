@@ -1,0 +1,96 @@
+"""Scaled dot-product attention."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core import computation
+from ..core.dtypes import FLOATS, Array, DType, to_f32
+from ..core.errors import Code, Refusal
+from ..core.expr import Accumulator, Expr, Kind
+from ..core.index import Var, broadcast
+from ..core.tensor import Operand, Shape
+from .base import Attribute, Call, Reader, Root, Rooted, check_broadcasts, check_rank, uniform_rows
+from .rows import check_finite
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention(Rooted):
+    def shape(self, call: Call) -> Shape:
+        for position in range(3):
+            check_rank(self.name, call, position, ("batch", "heads", "length", "D"))
+        q, k, v = call.operands[:3]
+        for position, holds, message in (
+            (1, q.shape[0] == k.shape[0], f"{q} and {k} differ in their batch"),
+            (1, q.shape[3] == k.shape[3], f"{q} and {k} differ in D"),
+            (2, k.shape[:3] == v.shape[:3], f"{k} and {v} must share their batch, heads and length"),
+            (1, q.shape[1] % k.shape[1] == 0, f"the heads of {k} must divide those of {q}"),
+        ):
+            if not holds:
+                raise Refusal(Code.SHAPE, f"attention takes [batch, heads, length, D]: {message}", "in", position)
+        check_broadcasts("the mask", call, 3, (*q.shape[:3], k.shape[2]))
+        check_finite(call, "scale")
+        return (*q.shape[:3], v.shape[3])
+
+    def scale(self, call: Call) -> float:
+        given = call.attributes["scale"]
+        return to_f32(1 / math.sqrt(call.operands[0].shape[3]) if given is None else given)
+
+    def root(self, call: Call, read: Reader) -> Root:
+        q, k, v, *mask = call.operands
+        batch, head, query, depth = map(Var, ("batch", "head", "query", "depth"), q.shape)
+        shared, key, width = map(Var, ("shared", "key", "width"), v.shape[1:])
+
+        def element(operand: Operand, *coordinates: Var) -> Expr:
+            return read(operand, broadcast([var.index for var in coordinates], operand.shape))
+
+        problem = computation.Attention(
+            *(batch, head, shared, query, key, depth, width),
+            q=element(q, batch, head, query, depth),
+            k=element(k, batch, shared, key, depth),
+            v=element(v, batch, shared, key, width),
+            mask=element(mask[0], batch, head, query, key) if mask else None,
+            scale=self.scale(call),
+            causal=call.attributes["causal"],
+            halves=q.dtype is DType.F16,
+        )
+        return Root(problem, (batch.index, head.index, query.index, width.index), Accumulator(Kind.FLOAT))
+
+    def hidden(self, call: Call) -> Array:
+        """By query and key: whether `causal` hides the one from the other."""
+        queries, keys = (operand.shape[2] for operand in call.operands[:2])
+        return ~np.tri(queries, keys, keys - queries, dtype=bool) if call.attributes["causal"] else np.array(False)
+
+    def of_one_head(self, call: Call, hidden: Array, q: Array, k: Array, v: Array, mask: Array | float = 0) -> Array:
+        scores = np.where(hidden, -np.inf, q @ k.T * self.scale(call) + mask)
+        largest = scores.max(axis=1, keepdims=True)
+        weights = np.exp(scores - largest)
+        return np.where(largest == -np.inf, 0, weights @ v / weights.sum(axis=1, keepdims=True))
+
+    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+        q, k, v, *mask = values
+        hidden, sharing = self.hidden(call), q.shape[1] // k.shape[1]
+        added = np.broadcast_to(mask[0] if mask else 0.0, (*q.shape[:3], k.shape[2]))
+        result = np.empty(self.shape(call))
+        for batch, head in np.ndindex(q.shape[:2]):
+            own, shared = (batch, head), (batch, head // sharing)
+            result[own] = self.of_one_head(call, hidden, q[own], k[shared], v[shared], added[own])
+        return result
+
+
+OPERATORS = (
+    Attention(
+        name="attention",
+        summary="softmax(scale * q @ k.T + mask) @ v over [batch, heads, length, D]. "
+        "Heads of q may share those of k and v. A row masked wholly gives zeros.",
+        operands=("q", "k", "v", "mask"),
+        optional=1,
+        table=uniform_rows(FLOATS, 4),
+        attributes=(
+            Attribute("scale", "Multiplies the scores; 1 / sqrt(D) if left out.", "number"),
+            Attribute("causal", "Query i sees the keys up to i + Lk - Lq.", "boolean", False),
+        ),
+    ),
+)

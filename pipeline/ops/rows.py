@@ -1,0 +1,183 @@
+"""Softmax, the norms and reductions: passes along rows."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.computation import Combine, Pass, Rows
+from ..core.dtypes import FLOATS, Array, DType, to_f32
+from ..core.errors import Code, Refusal
+from ..core.expr import Accumulator, Constant, Expr, Kind, apply
+from ..core.index import Index, Var, broadcast
+from ..core.tensor import Operand, Shape, Tensor
+from .base import Attribute, Call, Reader, Root, Rooted, axis_of, check_broadcasts, uniform_rows
+from .blending import Blending
+
+_VALUE, _SUM = Accumulator(Kind.FLOAT, Rows.VALUE), Accumulator(Kind.FLOAT)
+_FIRST, _SECOND = (Accumulator(Kind.FLOAT, Rows.total_name(number)) for number in range(2))
+_ONE = Constant(Kind.FLOAT, 1)
+
+
+def _along(
+    x: Operand, axes: Collection[int], passes: Sequence[Pass], collapses: bool, read: Reader
+) -> tuple[Rows, tuple[Index, ...]]:
+    """The rows of x that run along `axes`, and the coordinates of their elements."""
+    assert isinstance(x, Tensor)
+    column = Var("column", math.prod(x.shape[axis] for axis in axes))
+    row = Var("row", x.size // column.size)
+    coordinates = x.coordinates((row.index, set(range(len(x.shape))) - set(axes)), (column.index, axes))
+    return Rows(row, column, read(x, coordinates), tuple(passes), collapses), coordinates
+
+
+def check_finite(call: Call, name: str, least: float = -math.inf) -> None:
+    value = call.attributes[name]
+    if value is not None and not (math.isfinite(to_f32(value)) and value >= least):
+        wanted = "a finite f32" + f" from {least}" * math.isfinite(least)
+        raise Refusal(Code.ATTRIBUTE, f"{name} is {value}, and must be {wanted}", name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Softmax(Rooted):
+    def axis(self, call: Call) -> int:
+        return axis_of(call.operands[0], call.attributes["axis"], "axis")
+
+    def shape(self, call: Call) -> Shape:
+        self.axis(call)
+        check_finite(call, "beta")
+        return call.operands[0].shape
+
+    def root(self, call: Call, read: Reader) -> Root:
+        beta = call.attributes["beta"]
+        # Scaling after the subtraction keeps the largest element's exponent at exactly 0.
+        largest = Pass(_VALUE, _VALUE, "max" if beta >= 0 else "min", _SUM)
+        shifted = _VALUE - _FIRST if beta == 1 else (_VALUE - _FIRST) * beta
+        if call.attributes["log"]:
+            summed, result = Pass(shifted, apply("exp", _VALUE), "add", apply("log", _SUM)), _VALUE - _SECOND
+        else:
+            summed, result = Pass(apply("exp", shifted), _VALUE, "add", _ONE / _SUM), _VALUE * _SECOND
+        return Root(*_along(call.operands[0], [self.axis(call)], [largest, summed], False, read), result)
+
+    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+        axis, scaled = call.attributes["axis"], values[0] * to_f32(call.attributes["beta"])
+        shifted = scaled - scaled.max(axis, keepdims=True)
+        total = np.exp(shifted).sum(axis, keepdims=True)
+        return np.asarray(shifted - np.log(total) if call.attributes["log"] else np.exp(shifted) / total)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Norm(Rooted):
+    centres: bool
+
+    def shape(self, call: Call) -> Shape:
+        x = call.operands[0]
+        if not x.shape:
+            raise Refusal(Code.SHAPE, f"{self.name} works along the last axis, and {x} has none", "in", 0)
+        for position in (1, 2):
+            check_broadcasts(self.operands[position], call, position, x.shape)
+        check_finite(call, "epsilon", 0)
+        return x.shape
+
+    def root(self, call: Call, read: Reader) -> Root:
+        x, gamma, *beta = call.operands
+        factor = apply("rsqrt", _SUM * (1 / x.shape[-1]) + call.attributes["epsilon"])
+        if self.centres:
+            passes = [
+                Pass(_VALUE, _VALUE, "add", _SUM / x.shape[-1]),
+                Pass(_VALUE - _FIRST, _VALUE * _VALUE, "add", factor),
+            ]
+        else:
+            passes = [Pass(_VALUE, _VALUE * _VALUE, "add", factor)]
+        rows, coordinates = _along(x, [len(x.shape) - 1], passes, False, read)
+        result = _VALUE * (_SECOND if self.centres else _FIRST) * read(gamma, broadcast(coordinates, gamma.shape))
+        for shift in beta:
+            result += read(shift, broadcast(coordinates, shift.shape))
+        return Root(rows, coordinates, result)
+
+    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+        x, gamma, *beta = values
+        x = x - x.mean(-1, keepdims=True) if self.centres else x
+        scaled = x / np.sqrt(np.square(x).mean(-1, keepdims=True) + to_f32(call.attributes["epsilon"])) * gamma
+        return np.asarray(scaled + beta[0] if beta else scaled)
+
+
+_COMBINES: dict[str, Combine] = {"sum": "add", "mean": "add", "max": "max", "min": "min"}
+
+
+def reduction(x: Operand, axes: Collection[int], mode: str, keepdims: bool, read: Reader) -> Root:
+    kind = Kind.of(x.dtype)
+    value = Accumulator(kind, Rows.VALUE)
+    total: Expr = _SUM / math.prod(x.shape[axis] for axis in axes) if mode == "mean" else Accumulator(kind)
+    rows, coordinates = _along(x, axes, [Pass(value, value, _COMBINES[mode], total)], True, read)
+    kept = (Index() if axis in axes else at for axis, at in enumerate(coordinates) if keepdims or axis not in axes)
+    return Root(rows, tuple(kept), Accumulator(kind, Rows.total_name(0)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reduce(Blending):
+    def _axes(self, call: Call) -> tuple[int, ...]:
+        x, given = call.operands[0], call.attributes["axes"]
+        listed = range(len(x.shape)) if given is None else [given] if isinstance(given, int) else given
+        axes = tuple(axis_of(x, axis, "axes") for axis in listed)
+        if len(set(axes)) < len(axes):
+            raise Refusal(Code.ATTRIBUTE, f"axes is {list(listed)}, which names an axis of {x} twice", "axes")
+        return axes
+
+    def shape(self, call: Call) -> Shape:
+        axes, keepdims = self._axes(call), call.attributes["keepdims"]
+        sizes = enumerate(call.operands[0].shape)
+        return tuple(1 if axis in axes else size for axis, size in sizes if keepdims or axis not in axes)
+
+    def terms(self, call: Call) -> int:
+        return math.prod(call.operands[0].shape[axis] for axis in self._axes(call))
+
+    def root(self, call: Call, read: Reader) -> Root:
+        return reduction(call.operands[0], self._axes(call), call.attributes["mode"], call.attributes["keepdims"], read)
+
+    def blend(self, call: Call, x: Array, power: int = 1) -> Array:
+        mode = call.attributes["mode"]
+        result = getattr(np, mode)(x, axis=self._axes(call), keepdims=call.attributes["keepdims"])
+        return np.asarray(result / self.terms(call) ** (power - 1) if mode == "mean" else result)
+
+
+def _norm(name: str, summary: str, centres: bool) -> Norm:
+    return Norm(
+        name=name,
+        summary=summary,
+        operands=("x", "gamma", "beta"),
+        optional=1,
+        table=uniform_rows(FLOATS, 3),
+        attributes=(Attribute("epsilon", "Added under the root.", "number", 1e-5),),
+        centres=centres,
+    )
+
+
+OPERATORS = (
+    Softmax(
+        name="softmax",
+        summary="exp(beta * x) over its sum along an axis.",
+        operands=("x",),
+        table=uniform_rows(FLOATS, 1),
+        attributes=(
+            Attribute("axis", "A negative one counts from the end.", "integer", -1),
+            Attribute("beta", "Multiplies x.", "number", 1),
+            Attribute("log", "Give the logarithm.", "boolean", False),
+        ),
+    ),
+    _norm("layer_norm", "(x - mean) / sqrt(variance + epsilon) * gamma + beta, over the last axis.", True),
+    _norm("rms_norm", "x / sqrt(mean(x * x) + epsilon) * gamma + beta, over the last axis.", False),
+    Reduce(
+        name="reduce",
+        summary="The sum, mean, largest or smallest value along some axes. An s32 sum wraps; s32 has no mean.",
+        operands=("x",),
+        table=uniform_rows((*FLOATS, DType.S32), 1),
+        selecting_modes=("max", "min"),
+        integer_modes=("sum", "max", "min"),
+        attributes=(
+            Attribute("mode", "max and min pass NaN on.", default="sum", words={mode: mode for mode in _COMBINES}),
+            Attribute("axes", "All if left out. A negative one counts from the end.", "integer", depths=(0, 1)),
+            Attribute("keepdims", "Keep those axes, with size 1.", "boolean", False),
+        ),
+    ),
+)

@@ -1,0 +1,269 @@
+"""Operators that only move elements. Each becomes indexing in a neighbour."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core import expr, limits
+from ..core.dtypes import Array, DType, to_f32
+from ..core.errors import Code, Refusal
+from ..core.expr import Bound, Constant, Expr, Kind
+from ..core.index import Index, ravel, unravel
+from ..core.tensor import Layout, Shape
+from .base import Attribute, Call, Elemental, Reader, Row, axis_of, uniform_rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class View(Elemental):
+    """Its reference takes arrays of any dtype, so that bounds and marks move as the values do."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rearrangement(View):
+    """Each element goes to exactly one place, so it can also become indexing in its producer's store."""
+
+    @abstractmethod
+    def destination(self, call: Call, coordinates: Sequence[Index]) -> tuple[Index, ...]: ...
+
+    def keeps_runs(self, call: Call) -> bool:
+        """Whether neighbours along the last axis stay neighbours."""
+        return True
+
+    def layout(self, call: Call, shape: Shape) -> Layout | None:
+        label: Layout | None = call.attributes["layout"]
+        if label and len(shape) != 4:
+            raise Refusal(Code.LAYOUT, f"a layout labels rank 4, and the result is {list(shape)}", "layout")
+        return label
+
+
+def _replaced(items: Sequence[Index], axis: int, *new: Index) -> tuple[Index, ...]:
+    return (*items[:axis], *new, *items[axis + 1 :])
+
+
+def _resized(shape: Shape, axis: int, *sizes: int) -> Shape:
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def _checked_rank(shape: Shape, *path: str) -> Shape:
+    if len(shape) > limits.RANK:
+        raise Refusal(Code.SHAPE, f"the result would have rank {len(shape)}, and the most is {limits.RANK}", *path)
+    return shape
+
+
+def _axis(call: Call) -> int:
+    return axis_of(call.operands[0], call.attributes["axis"], "axis")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reshape(Rearrangement):
+    def shape(self, call: Call) -> Shape:
+        x, given = call.operands[0], _checked_rank(call.attributes["shape"], "shape")
+        if any(size < 1 and size != -1 for size in given) or given.count(-1) > 1:
+            raise Refusal(Code.ATTRIBUTE, f"shape is {list(given)}: sizes are from 1, and one may be -1", "shape")
+        count, known = math.prod(x.shape), abs(math.prod(given))
+        shape = tuple(count // known if size == -1 else size for size in given)
+        if math.prod(shape) != count:
+            raise Refusal(Code.SHAPE, f"{x} has {count} elements, which do not fill {list(given)}", "shape")
+        return shape
+
+    def element(self, call: Call, coordinates: Sequence[Index], read: Reader) -> Expr:
+        return read(call.operands[0], unravel(ravel(coordinates, self.shape(call)), call.operands[0].shape))
+
+    def destination(self, call: Call, coordinates: Sequence[Index]) -> tuple[Index, ...]:
+        return unravel(ravel(coordinates, call.operands[0].shape), self.shape(call))
+
+    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+        return values[0].reshape(call.attributes["shape"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transpose(Rearrangement):
+    def _axes(self, call: Call) -> list[int]:
+        x, given = call.operands[0], call.attributes["perm"]
+        rank = len(x.shape)
+        axes = list(reversed(range(rank))) if given is None else [axis_of(x, axis, "perm") for axis in given]
+        if sorted(axes) != list(range(rank)):
+            raise Refusal(Code.ATTRIBUTE, f"perm is {list(given)}, and must name each axis of {x} once", "perm")
+        return axes
+
+    def shape(self, call: Call) -> Shape:
+        return tuple(call.operands[0].shape[axis] for axis in self._axes(call))
+
+    def element(self, call: Call, coordinates: Sequence[Index], read: Reader) -> Expr:
+        axes = self._axes(call)
+        return read(call.operands[0], [coordinates[axes.index(axis)] for axis in range(len(axes))])
+
+    def destination(self, call: Call, coordinates: Sequence[Index]) -> tuple[Index, ...]:
+        return tuple(coordinates[axis] for axis in self._axes(call))
+
+    def keeps_runs(self, call: Call) -> bool:
+        long = [axis for axis in self._axes(call) if call.operands[0].shape[axis] > 1]
+        return not long or long[-1] == max(long)
+
+    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+        return values[0].transpose(call.attributes["perm"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice(View):
+    def _cut(self, call: Call) -> slice:
+        return slice(*(call.attributes[name] for name in ("start", "stop", "step")))
+
+    def _taken(self, call: Call) -> range:
+        return range(call.operands[0].shape[_axis(call)])[self._cut(call)]
+
+    def shape(self, call: Call) -> Shape:
+        x = call.operands[0]
+        if call.attributes["step"] == 0:
+            raise Refusal(Code.ATTRIBUTE, "step cannot be 0", "step")
+        if not (taken := self._taken(call)):
+            cut = self._cut(call)
+            spelt = ":".join("" if part is None else str(part) for part in (cut.start, cut.stop, cut.step))
+            raise Refusal(Code.SHAPE, f"[{spelt}] takes nothing from axis {_axis(call)} of {x}; sizes are from 1")
+        return _resized(x.shape, _axis(call), len(taken))
+
+    def element(self, call: Call, coordinates: Sequence[Index], read: Reader) -> Expr:
+        axis, taken = _axis(call), self._taken(call)
+        step = taken.step if len(taken) > 1 else 0
+        return read(call.operands[0], _replaced(coordinates, axis, coordinates[axis] * step + taken.start))
+
+    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+        return values[0][(*[slice(None)] * _axis(call), self._cut(call))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Concat(View):
+    def shape(self, call: Call) -> Shape:
+        first, axis = call.operands[0], _axis(call)
+        for position, other in enumerate(call.operands):
+            if len(other.shape) != len(first.shape) or _resized(other.shape, axis) != _resized(first.shape, axis):
+                message = f"concat cannot join {first} and {other}: they may differ along axis {axis} alone"
+                raise Refusal(Code.SHAPE, message, "in", position)
+        return _resized(first.shape, axis, sum(operand.shape[axis] for operand in call.operands))
+
+    def element(self, call: Call, coordinates: Sequence[Index], read: Reader) -> Expr:
+        axis, start = _axis(call), 0
+        value: Expr | None = None
+        for operand in call.operands:
+            inside = Bound(coordinates[axis] - start, operand.shape[axis])
+            start += inside.limit
+            if not inside.never_holds:
+                value = expr.guard([inside], read(operand, _replaced(coordinates, axis, inside.index)), value)
+        return value or Constant(Kind.of(call.operands[0].dtype), 0)
+
+    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+        return np.concatenate(values, call.attributes["axis"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pad(View):
+    def shape(self, call: Call) -> Shape:
+        x, widths, value = call.operands[0], call.attributes["widths"], call.attributes["value"]
+        if len(widths) != len(x.shape) or any(len(pair) != 2 for pair in widths):
+            raise Refusal(Code.ATTRIBUTE, f"widths needs one [before, after] for each axis of {x}", "widths")
+        if any(min(pair) < 0 for pair in widths):
+            raise Refusal(Code.ATTRIBUTE, "widths cannot be negative; slice cuts", "widths")
+        if not x.dtype.holds(value):
+            raise Refusal(Code.ATTRIBUTE, f"value is {value}, which is no {x.dtype} number", "value")
+        return tuple(size + sum(pair) for size, pair in zip(x.shape, widths, strict=True))
+
+    def element(self, call: Call, coordinates: Sequence[Index], read: Reader) -> Expr:
+        x = call.operands[0]
+        inner = [index - before for index, (before, _) in zip(coordinates, call.attributes["widths"], strict=True)]
+        padding = Constant(Kind.of(x.dtype), call.attributes["value"])
+        return expr.guard(map(Bound, inner, x.shape), read(x, inner), padding)
+
+    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+        x, value = values[0], call.attributes["value"]
+        padding = {"f": to_f32(value), "b": False}.get(x.dtype.kind, value)
+        return np.pad(x, call.attributes["widths"], constant_values=padding) if x.ndim else x
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gather(View):
+    def shape(self, call: Call) -> Shape:
+        table, indices = call.operands
+        return _checked_rank(_resized(table.shape, _axis(call), *indices.shape), "in")
+
+    def element(self, call: Call, coordinates: Sequence[Index], read: Reader) -> Expr:
+        (table, indices), axis = call.operands, _axis(call)
+        end, size = axis + len(indices.shape), table.shape[axis]
+        index = read(indices, coordinates[axis:end])
+        position = expr.apply("if_less", index, 0, index + size, index)
+        return expr.lookup(
+            position, size, coordinates, lambda at: read(table, (*coordinates[:axis], at, *coordinates[end:]))
+        )
+
+    def reference(self, call: Call, values: Sequence[Array]) -> Array:
+        (table, indices), axis = values, call.attributes["axis"]
+        return np.asarray(np.take(table, indices + (indices < 0) * table.shape[axis], axis, mode="clip"))
+
+
+_ANY = uniform_rows(DType, 1)
+_LABEL = Attribute("layout", "Labels a result of rank 4.", words={layout.value: layout for layout in Layout})
+
+
+def _axis_attribute(summary: str) -> Attribute:
+    return Attribute("axis", f"{summary} A negative one counts from the end.", "integer", 0)
+
+
+OPERATORS = (
+    Reshape(
+        name="reshape",
+        summary="The same elements in another shape.",
+        operands=("x",),
+        table=_ANY,
+        attributes=(Attribute("shape", "The new sizes; one may be -1.", "integer", required=True, depths=(1,)), _LABEL),
+    ),
+    Transpose(
+        name="transpose",
+        summary="The same elements with the axes in another order.",
+        operands=("x",),
+        table=_ANY,
+        attributes=(
+            Attribute("perm", "For each new axis, the old one; reversed if left out.", "integer", depths=(1,)),
+            _LABEL,
+        ),
+    ),
+    Slice(
+        name="slice",
+        summary="Python's start:stop:step along one axis.",
+        operands=("x",),
+        table=_ANY,
+        attributes=(
+            _axis_attribute("The axis to cut."),
+            Attribute("start", "The first position.", "integer"),
+            Attribute("stop", "The position to stop before.", "integer"),
+            Attribute("step", "The distance between positions; may be negative.", "integer", 1),
+        ),
+    ),
+    Concat(
+        name="concat",
+        summary="The operands one after another along an axis.",
+        operands=("a", "b"),
+        optional=1,
+        repeats=True,
+        table=uniform_rows(DType, 2),
+        attributes=(_axis_attribute("The axis to join along."),),
+    ),
+    Pad(
+        name="pad",
+        summary="x with a border of one value.",
+        operands=("x",),
+        table=_ANY,
+        attributes=(
+            Attribute("widths", "[before, after] for each axis.", "integer", required=True, depths=(2,)),
+            Attribute("value", "The border's value.", "number", 0),
+        ),
+    ),
+    Gather(
+        name="gather",
+        summary="The table's entries at the indices. A negative one counts from the end; one out of range is clamped.",
+        operands=("table", "indices"),
+        table=tuple(Row((dtype, DType.S32), dtype) for dtype in DType),
+        attributes=(_axis_attribute("The table's axis that is indexed."),),
+    ),
+)

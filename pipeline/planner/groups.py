@@ -1,0 +1,55 @@
+"""A plan: the operators of a graph, in groups that each become one kernel."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..core.tensor import Tensor
+from ..ops.base import Elemental
+from .graph import Graph, Node
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Operators computed by one kernel, in order. All that it stores has one shape, or is a rearrangement of that."""
+
+    nodes: tuple[Node, ...]
+    stored: tuple[Tensor, ...]
+    cuts: tuple[str, ...] = ()
+    """Why it is not one kernel with its neighbours."""
+    rounds_operands: bool = False
+    """Its kernel rounds the root's operands to their dtype, as a store would."""
+    longest_chain: int | None = None
+    """The most additions that any term of its kernel's sums goes through, if the strategy says."""
+
+    @cached_property
+    def inputs(self) -> tuple[Tensor, ...]:
+        made = {node.result for node in self.nodes}
+        return tuple(dict.fromkeys(t for node in self.nodes for t in node.tensors if t not in made))
+
+    @property
+    def root(self) -> Node | None:
+        return next((node for node in self.nodes if is_root(node)), None)
+
+    @property
+    def const(self) -> bool:
+        """Works on constants alone, so it runs once."""
+        return self.stored[0].const
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return tuple(node.operator.name for node in self.nodes)
+
+
+@dataclass(frozen=True)
+class Plan:
+    graph: Graph
+    groups: tuple[Group, ...]
+    """In the order in which they run: the constant ones first."""
+
+    @property
+    def kernel_count(self) -> int:
+        return sum(not group.const for group in self.groups)
+
+
+def is_root(node: Node) -> bool:
+    return not isinstance(node.operator, Elemental)
