@@ -1,5 +1,6 @@
 {# What surrounds every main loop: its arguments, the helpers and the generated hooks. #}
 typedef {{ index_type }} index;
+typedef u{{ index_type }} unsigned_index;
 #define INLINE static inline __attribute__((always_inline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PARAMETERS \

@@ -1,6 +1,7 @@
 """Reads and fills the files of kernels/."""
 
 import functools
+import math
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
@@ -23,6 +24,7 @@ _ENVIRONMENT = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
+_ENVIRONMENT.globals.update(vector=syntax.vector, lane=syntax.lane, product=math.prod)
 
 
 class _Compiled(jinja2.FileSystemBytecodeCache):
@@ -44,4 +46,4 @@ def keep_compiled_in(folder: Path) -> None:
 
 
 def render(template: str, **values: Any) -> str:
-    return _ENVIRONMENT.get_template(f"{template}.cl").render(values, vector=syntax.vector, lane=syntax.lane)
+    return _ENVIRONMENT.get_template(f"{template}.cl").render(values)

@@ -12,10 +12,21 @@ from .hopper import Hopper
 from .mma import Mma
 from .operands import is_const
 from .portable_tile import PortableTile
+from .windows import Windows
 
 __all__ = ["STRATEGIES", "Strategy", "candidates"]
 
-STRATEGIES: tuple[type[Strategy], ...] = (Elementwise, PortableTile, RowDots, RowSums, Hopper, Mma, CpuBlocks, GpuTiles)
+STRATEGIES: tuple[type[Strategy], ...] = (
+    Elementwise,
+    Windows,
+    PortableTile,
+    RowDots,
+    RowSums,
+    Hopper,
+    Mma,
+    CpuBlocks,
+    GpuTiles,
+)
 """Where several serve a group, the earlier is expected to be faster."""
 
 

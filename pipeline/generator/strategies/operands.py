@@ -92,7 +92,12 @@ def _store(
 def stored_plainly(
     operand: Expr, batch: Var, rows: Var, columns: Var, device: DeviceInfo, entry: str, dtype: DType | None = None
 ) -> Stored:
-    coordinates = (own_batch(operand, batch), rows, columns)
+    return stored_densely(operand, (own_batch(operand, batch), rows, columns), device, entry, dtype)
+
+
+def stored_densely(
+    operand: Expr, coordinates: Sequence[Var], device: DeviceInfo, entry: str, dtype: DType | None = None
+) -> Stored:
     tensor, launch = _store(operand, coordinates, dtype or _STORAGE[operand.kind], device, entry)
     return Stored(launch, expr.load(tensor, ravel([var.index for var in coordinates], tensor.shape)))
 
