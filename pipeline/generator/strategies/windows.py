@@ -23,7 +23,7 @@ _CPU_TILES = ((2, 4), (1, 4), (2, 2), (4, 2), (1, 7), (1, 1))
 _CPU_ITEM_TAPS = 2**18
 _GPU_TILES = ((2, 2), (4, 2), (4, 1), (2, 1), (1, 1))
 _GPU_GROUP = 128
-_IDENTITIES = {
+_IDENTITIES: dict[Kind, dict[str, float]] = {
     Kind.FLOAT: {"add": 0, "max": -math.inf, "min": math.inf},
     Kind.INT: {"add": 0, "max": -(2**31), "min": 2**31 - 1},
 }
