@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .core.limits import describe_bytes
 from .core.tensor import Tensor
 from .generator.generate import Chooser, generate
 from .generator.own_kernel import own_program, passed_intermediates
+from .generator.program import Program
 from .planner.groups import Plan
 from .runner.device import Device
 from .runner.executable import Executable
@@ -22,6 +24,7 @@ from .runner.records import tuned_choice
 from .verifier.reference import end_to_end
 from .workload.arrays import convert, natural_dtype
 from .workload.cases import Case
+from .workload.inputs import Input
 
 
 class Loaded:
@@ -40,15 +43,12 @@ class Loaded:
         self.plan = plan
         own = own_program(case.kernel, plan.graph) if case.kernel else None
         self._intermediates = passed_intermediates(own, plan.graph) if own else []
-        try:
+        with limits_located(case):
             self.executable = Executable(device, lambda info: own or generate(plan, info, choose), guarded)
             program = self.executable.program
-            read = {*program.buffer_of, *(tensor for group in plan.groups for tensor in group.inputs)}
-            used = [given for given in case.inputs.values() if given and given.tensor in read]
+            used = used_inputs(case, plan, program)
             shared = program.peak_bytes if device.info.is_cpu else 0
-            _check_host_memory(sum(given.tensor.nbytes for given in used) + shared + spare_bytes)
-        except Refusal as refusal:
-            raise WorkloadError([case.place.at("tensors").problem(refusal.code, refusal.message, key=True)]) from None
+            check_host_memory(sum(given.tensor.nbytes for given in used) + shared + spare_bytes)
         self.inputs = {given.tensor: given.data() for given in used}
         self.inputs |= self.intermediates(self.inputs)
         self.executable.prepare(self.inputs)
@@ -65,7 +65,21 @@ class Loaded:
         return {tensor: self.executable.read(tensor) for tensor in self.plan.graph.outputs.values()}
 
 
-def _check_host_memory(needed: int) -> None:
+@contextmanager
+def limits_located(case: Case) -> Iterator[None]:
+    """Turns a refusal of the case's size into an error at its tensors."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise WorkloadError([case.place.at("tensors").problem(refusal.code, refusal.message, key=True)]) from None
+
+
+def used_inputs(case: Case, plan: Plan, program: Program) -> list[Input]:
+    read = {*program.buffer_of, *(tensor for group in plan.groups for tensor in group.inputs)}
+    return [given for given in case.inputs.values() if given and given.tensor in read]
+
+
+def check_host_memory(needed: int) -> None:
     if needed > (available := psutil.virtual_memory().available):
         need = f"this case needs about {describe_bytes(needed)} of host memory"
         raise Refusal(Code.LIMIT, f"{need}, and {describe_bytes(available)} are free")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import NoDeviceError, UsageError, suggestion
-from . import options, search, tune
+from . import export, options, search, tune
 
 if TYPE_CHECKING:
     from ..generator.program import Program
@@ -135,8 +135,7 @@ def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: b
     from ..runner.records import tuned_choice
     from ..suite.collection import every_entry
 
-    if os.path.lexists(file) and file.is_dir():
-        raise UsageError(f"{file} is a directory; name one workload")
+    options.check_one_workload(file)
     for entry in every_entry(file, options.overrides(sets)):
         case = entry.case()
         plan = make_plan(build_graph(case), not no_fuse)
@@ -175,12 +174,18 @@ def emit(
 
 
 app.command("tune")(tune.tune)
+app.command("export")(export.export)
 app.command("fuzz")(search.fuzz)
 app.command("reduce")(search.reduce)
 
 
 @app.command("devices")
-def devices() -> None:
+def devices(
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the default's description, for `aclrun export --target`.")
+    ] = None,
+    device: options.Device = None,
+) -> None:
     """List the OpenCL devices, and try each."""
     from ..core.limits import describe_bytes
     from ..report.terminal import table
@@ -189,8 +194,10 @@ def devices() -> None:
     if all(entry.fault for entry in listed()):
         select("")
     try:
-        default = select()
+        default = select(device)
     except NoDeviceError:
+        if save or device:
+            raise
         default = None
     rows = [["index", "type", "name", "platform", "driver", "units", "memory", "state"]]
     for entry in listed():
@@ -199,6 +206,10 @@ def devices() -> None:
         facts = [handle.driver_version, str(handle.max_compute_units), describe_bytes(handle.global_mem_size)]
         rows.append([str(entry.index), entry.kind, entry.name, entry.platform, *facts, state])
     table(rows)
+    if save and default:
+        from ..interop.c_export.description import save_description
+
+        save_description(default.info, save)
 
 
 @app.command("ops")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,6 +39,11 @@ ExcludeTag = Annotated[
     list[str] | None, typer.Option("--exclude-tag", metavar="TAG", help="No workloads with any of these tags.")
 ]
 Keyword = Annotated[str | None, typer.Option("-k", metavar="TEXT", help="Only cases whose id holds this text.")]
+
+
+def check_one_workload(file: Path) -> None:
+    if os.path.lexists(file) and file.is_dir():
+        raise UsageError(f"{file} is a directory; name one workload")
 
 
 def _pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:

@@ -12,7 +12,7 @@ from .errors import UsageError
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -26,7 +26,7 @@ def _is_stream(path: Path) -> bool:
 
 def check_writable(path: Path) -> None:
     """Raises the UsageError that `replacing` would, as far as it can be foreseen. Leaves nothing behind."""
-    with _explained(path):
+    with write_errors(path):
         if path.is_dir():
             raise UsageError(f"cannot write {path}: it is a directory")
         if not _is_stream(path):
@@ -37,7 +37,7 @@ def check_writable(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once it is complete. A link points at the new contents."""
-    with _explained(path):
+    with write_errors(path):
         if _is_stream(path):
             with path.open("wb") as file:
                 yield file

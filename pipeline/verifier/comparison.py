@@ -72,13 +72,19 @@ class Comparison:
         )
 
 
+def tolerated(expected: Interval, tolerance: Tolerance | None) -> Interval:
+    """A workload's own tolerance replaces the derived bound."""
+    if not tolerance:
+        return expected
+    (rtol, atol), value = tolerance, expected.value
+    radius = np.where(np.isfinite(value), atol + rtol * np.abs(value), 0)
+    return Interval(value, value - radius, value + radius)
+
+
 def compare(tensor: Tensor, block: Block, got: Array, expected: Interval, tolerance: Tolerance | None) -> Comparison:
     """An element passes between its interval's ends, each rounded as the store would round it."""
     value = np.broadcast_to(expected.value, got.shape)
-    if tolerance:
-        rtol, atol = tolerance
-        radius = np.where(np.isfinite(value), atol + rtol * np.abs(value), 0)
-        expected = Interval(value, value - radius, value + radius)
+    expected = tolerated(expected, tolerance)
     low, high = _as_stored(expected.low, tensor.dtype), _as_stored(expected.high, tensor.dtype)
     actual = got.astype(np.float64)
     checked = np.True_ if expected.unchecked is None else ~expected.unchecked

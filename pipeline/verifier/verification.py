@@ -12,6 +12,7 @@ from ..core.tensor import Tensor
 from ..generator.program import Kernel, assemble
 from ..ops.packing import unpacked
 from ..planner.graph import Graph
+from ..planner.groups import Group
 from ..runner.executable import Executable
 from .checked_run import CheckedRun, bits
 from .comparison import Comparison, Tolerance, compare_group, compare_known
@@ -24,6 +25,8 @@ from .strength import weakness
 class Verdict:
     comparisons: dict[Kernel, Comparison] = field(default_factory=dict)
     faulty: set[Kernel] = field(default_factory=set)
+    ordered: set[Group] = field(default_factory=set)
+    """Those that passed only on shuffled data."""
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     error_map: ErrorMap | None = None
@@ -120,6 +123,7 @@ def _judged(
     second = compare_group(group, shuffled | CheckedRun(alone, kernel, shuffled).results, None)
     if second.wrong:
         return first
+    verdict.ordered.add(group)
     verdict.warnings.append(f"{kernel.name}: the data is ordered along the sum, so it passed only once shuffled")
     return second
 

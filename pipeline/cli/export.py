@@ -1,0 +1,52 @@
+"""The command that writes a case as a C library."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.errors import UsageError
+from . import options
+
+
+def export(
+    file: options.File,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    device: options.Device = None,
+    target: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A description from `aclrun devices --save`, instead of an attached device."),
+    ] = None,
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="The prefix of the library's C names.")] = "model",
+    sets: options.Set = None,
+    inputs: options.Input = None,
+    no_fuse: options.NoFuse = False,
+) -> None:
+    """Write kernels, weights and a C library that need only OpenCL."""
+    from ..core.limits import describe_bytes
+    from ..interop.c_export.bundle import for_description, on_device
+    from ..interop.c_export.description import read_description
+    from ..interop.c_export.folder import check_folder
+    from ..interop.c_export.writer import check_name, write_export
+    from ..planner.fusion import make_plan
+    from ..planner.graph import build_graph
+    from ..report.terminal import say
+    from ..runner.discovery import select
+    from ..suite.collection import single_case
+
+    if target and device is not None:
+        raise UsageError("give --device or --target, not both")
+    options.check_one_workload(file)
+    check_name(name)
+    check_folder(output)
+    described = read_description(target) if target else None
+    case = single_case(file, options.overrides(sets, inputs))
+    plan = make_plan(build_graph(case), not no_fuse)
+    bundle = for_description(case, plan, described) if described else on_device(case, plan, select(device))
+    write_export(bundle, output, name)
+    for warning in bundle.warnings:
+        say(("warning: ", "yellow"), warning)
+    state = "It has not been run: build and run self_test there" if described else "It was verified there"
+    say(
+        f"Wrote {output} for {bundle.target.name}, where it takes {describe_bytes(bundle.program.peak_bytes)}. {state}."
+    )

@@ -1,0 +1,1 @@
+"""Writes a case as a C library that needs only OpenCL."""

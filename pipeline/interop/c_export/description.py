@@ -1,0 +1,44 @@
+"""A saved device description, which stands in for a device that is not attached."""
+
+import json
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+
+from jsonschema import Draft7Validator
+
+from ...core.device import DeviceInfo, DeviceKind
+from ...core.errors import UsageError
+from ...core.files import replacing
+
+VERSION = 1
+_MOST_BYTES = 2**16
+
+
+def save_description(device: DeviceInfo, path: Path) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps({"version": VERSION, **asdict(device)}, indent=1).encode() + b"\n")
+
+
+def read_description(path: Path) -> DeviceInfo:
+    try:
+        with path.open("rb") as file:
+            return _parsed(file.read(_MOST_BYTES + 1))
+    except (OSError, ValueError, RecursionError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(f"cannot read the device description in {path}: {cause}") from None
+
+
+def _parsed(content: bytes) -> DeviceInfo:
+    if len(content) > _MOST_BYTES:
+        raise ValueError(f"it has more than {_MOST_BYTES} bytes")
+    # The schema would take 8.0 for an integer, and the generator would not.
+    data = json.loads(content, parse_float=str)
+    if isinstance(data, dict) and isinstance(version := data.get("version"), int) and version > VERSION:
+        raise ValueError(f"it has version {version}, and this aclrun reads up to {VERSION}")
+    schema = json.loads(resources.files("aclrun.schemas").joinpath("device.schema.json").read_bytes())
+    for error in Draft7Validator(schema).iter_errors(data):
+        raise ValueError(f"at {error.json_path}, {error.message[:200]}")
+    del data["version"]
+    data |= {key: tuple(value) for key, value in data.items() if isinstance(value, list)}
+    return DeviceInfo(**data | {"kind": DeviceKind(data["kind"])})

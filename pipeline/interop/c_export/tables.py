@@ -1,0 +1,137 @@
+"""Numbers a Program's memory, sources and launches for the C library, and lists its commands."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ...core.device import DeviceInfo
+from ...core.errors import UsageError, printable
+from ...core.tensor import Image, Shape, Tensor
+from ...generator import dots
+from ...generator.own_kernel import OwnLaunch
+from ...generator.program import Kernel, Launch, Program, written_by
+from ...planner.graph import Graph
+from ...runner import own_kernel
+from ...workload.own_kernel import Literal
+
+_MOST_NAME_BYTES = 1000
+_AMPERE = 8
+_FROM_AMPERE_ON = re.compile(r"mma\.sync|cp\.async|ldmatrix")
+
+Command = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Memory:
+    bytes: int
+    image: Image | None = None
+    over: int = -1
+
+
+@dataclass(frozen=True)
+class Port:
+    """A tensor that the library's caller sees. Its memory is -1 if nothing reads it."""
+
+    name: str
+    tensor: Tensor
+    memory: int
+
+    @property
+    def shape(self) -> Shape:
+        """As it lies in memory."""
+        tensor = self.tensor
+        return tensor.stored_shape if tensor.packing else tuple(tensor.shape[axis] for axis in tensor.axes)
+
+
+@dataclass(frozen=True)
+class Call:
+    launch: Launch
+    source: int
+    arguments: list[tuple[str, int]]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the kernels' text asks of a device. Generations are NVIDIA's, and 0 is no limit."""
+
+    ptx: bool
+    least_generation: int
+    most_generation: int
+    dot: dots.Dot | None
+
+    @property
+    def dot_condition(self) -> str:
+        """Without the part that rules out a CPU which has something better."""
+        return self.dot.condition.partition(" && !")[0] if self.dot else ""
+
+
+def needs_of(program: Program, target: DeviceInfo) -> Needs:
+    text = "".join({launch.source for launch in program.launches})
+    ptx = target.inline_ptx and bool(re.search(r"\b(__)?asm(__)?\b", text))
+    own_target = max(
+        (int(each.ptx_target[3:].rstrip("af")) // 10 for each in program.launches if each.ptx_target), default=0
+    )
+    least = own_target or _AMPERE * bool(ptx and _FROM_AMPERE_ON.search(text))
+    return Needs(ptx, least, own_target, next((dot for dot in dots.INSTRUCTIONS if dot.header in text), None))
+
+
+class Tables:
+    def __init__(self, program: Program, graph: Graph) -> None:
+        self._memory_of = dict(program.buffer_of)
+        self.memories = [Memory(size) for size in program.buffer_bytes]
+        self.sources: dict[tuple[str, str | None], int] = {}
+        self.calls: list[Call] = []
+        self.uploads: list[Port] = []
+        self.stored: list[Port] = []
+        self.inputs = [self._public(tensor.name, tensor) for tensor in graph.inputs if not tensor.const]
+        self.outputs = [self._public(name, tensor) for name, tensor in graph.outputs.items()]
+        self.setup = list(self._setup(program))
+        self.run = [command for kernel in program.kernels for command in self._work(kernel, once=False)]
+
+    def _public(self, name: str, tensor: Tensor) -> Port:
+        if "\0" in name or len(name.encode(errors="replace")) > _MOST_NAME_BYTES:
+            raise UsageError(
+                f"the name '{name[:50]}' has a zero byte or over {_MOST_NAME_BYTES} bytes, so C cannot take it"
+            )
+        return Port(name, tensor, self._memory_of.get(tensor, -1))
+
+    def _memory(self, tensor: Tensor) -> int:
+        """Images and staged tensors come after the Program's buffers."""
+        if tensor not in self._memory_of:
+            image = tensor if isinstance(tensor, Image) else None
+            self._memory_of[tensor] = len(self.memories)
+            self.memories.append(
+                Memory(tensor.nbytes, image, self._memory_of[image.over] if image and image.over else -1)
+            )
+        return self._memory_of[tensor]
+
+    def _setup(self, program: Program) -> Iterator[Command]:
+        present = set(written_by(program.launches))
+        for step in program.setup:
+            present.update(step.uploads)
+            yield from self._each("UPLOAD", self.uploads, step.uploads)
+            yield from self._work(step.kernel, once=True)
+            yield from (("RELEASE", self._memory(tensor)) for tensor in step.releases)
+        yield from self._each("UPLOAD", self.uploads, [t for t in program.buffer_of if t.const and t not in present])
+
+    def _work(self, kernel: Kernel, once: bool) -> Iterator[Command]:
+        launches = [launch for launch in kernel.launches if launch.once == once]
+        for launch in launches:
+            source = self.sources.setdefault((launch.source, launch.ptx_target), len(self.sources))
+            signature = launch.signature if isinstance(launch, OwnLaunch) else launch.arguments
+            yield "LAUNCH", len(self.calls)
+            self.calls.append(Call(launch, source, list(map(self._argument, signature))))
+        written = written_by(launches)
+        yield from self._each("INSPECT", self.stored, [tensor for tensor in kernel.group.stored if tensor in written])
+
+    def _each(self, action: str, table: list[Port], tensors: Iterable[Tensor]) -> Iterator[Command]:
+        for tensor in tensors:
+            yield action, len(table)
+            table.append(Port(printable(tensor.name)[:200], tensor, self._memory(tensor)))
+
+    def _argument(self, given: Tensor | Literal) -> tuple[str, int]:
+        if isinstance(given, Tensor):
+            return "MEMORY", self._memory(given)
+        if given.kind == "local":
+            return "LOCAL", int(given.value)
+        return "WORD", int(own_kernel.argument(given).view("u4"))

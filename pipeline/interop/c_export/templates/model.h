@@ -1,0 +1,94 @@
+/* A workload exported by aclrun. It needs C99 and OpenCL 1.2.
+
+   Every function that takes an `error` fills it in, unless it is NULL. Use an instance from one thread at a time. */
+#ifndef {{ NAME }}_MODEL_H
+#define {{ NAME }}_MODEL_H
+
+#include <stddef.h>
+
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 120
+#endif
+#ifdef __APPLE__
+#include <OpenCL/cl.h>
+#else
+#include <CL/cl.h>
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum {
+  {{ NAME }}_OK = 0,
+  {{ NAME }}_BAD_ARGUMENT = 1, /* A null pointer, an unknown name, a wrong size, or a call out of order. */
+  {{ NAME }}_NO_DEVICE = 2,    /* There is none, or none is the one asked for. */
+  {{ NAME }}_UNFIT_DEVICE = 3, /* It lacks something that the kernels need. */
+  {{ NAME }}_BAD_WEIGHTS = 4,  /* They are missing, damaged, or those of another export. */
+  {{ NAME }}_OUT_OF_MEMORY = 5,
+  {{ NAME }}_DRIVER_FAILED = 6
+} {{ name }}_status;
+
+typedef struct {
+  char message[4096];
+} {{ name }}_error;
+
+typedef enum { {% for dtype in dtypes %}{{ NAME }}_{{ dtype | upper }}{{ "" if loop.last else ", " }}{% endfor %} } {{ name }}_dtype;
+
+/* A dense array, with its outermost axis first. */
+typedef struct {
+  const char *name;
+  {{ name }}_dtype dtype;
+  int rank;
+  size_t shape[{{ most_axes }}];
+  size_t bytes;
+} {{ name }}_tensor;
+
+/* Zero it, and set what you need. */
+typedef struct {
+  /* The path of weights.bin, or else its contents. Neither is needed after creation. */
+  const char *weights_path;
+  const void *weights;
+  size_t weights_bytes;
+  /* An index, "cpu", "gpu", or part of a device's or a platform's name. Of the devices that match, the first that fits
+     is used: the one that the export was made for, then GPUs, then the rest. */
+  const char *device;
+  /* Instead of `device`, either or both. With only a context, its first device is used. The context is retained. */
+  cl_device_id device_id;
+  cl_context context;
+  /* For debugging. It is called with each tensor that a kernel has stored, and later kernels see what it changes.
+     The shape is as it lies in memory, which for an nchw image between two kernels may be nhwc. */
+  void (*inspect)(void *user, const {{ name }}_tensor *tensor, void *data);
+  void *user;
+} {{ name }}_options;
+
+typedef struct {{ name }}_instance {{ name }}_instance;
+
+/* Each list ends with an entry whose name is NULL. */
+const {{ name }}_tensor *{{ name }}_inputs(void);
+const {{ name }}_tensor *{{ name }}_outputs(void);
+
+/* Chooses a device, builds the kernels and loads the weights. After a failure *instance is NULL. */
+{{ name }}_status {{ name }}_create(const {{ name }}_options *options, {{ name }}_instance **instance, {{ name }}_error *error);
+
+/* Copies an input to the device, where it stays until it is set again. */
+{{ name }}_status {{ name }}_set_input({{ name }}_instance *instance, const char *name, const void *data, size_t bytes,
+    {{ name }}_error *error);
+
+/* Runs every kernel, and waits for the end. */
+{{ name }}_status {{ name }}_run({{ name }}_instance *instance, {{ name }}_error *error);
+
+/* Copies an output of the last run. */
+{{ name }}_status {{ name }}_get_output({{ name }}_instance *instance, const char *name, void *data, size_t bytes,
+    {{ name }}_error *error);
+
+/* The device in use, or NULL for a NULL instance. */
+cl_device_id {{ name }}_device({{ name }}_instance *instance);
+
+/* Frees everything. NULL is allowed. */
+void {{ name }}_destroy({{ name }}_instance *instance);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,77 @@
+"""Fills the templates of the C library, its self-test and its CMake file."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from ...core.dtypes import DType
+from ...core.errors import UsageError
+from ...core.limits import RANK
+from .bundle import Bundle
+from .data import WEIGHTS_HEADER, write_expected, write_weights
+from .folder import FILES, replacing_export
+from .tables import Tables, needs_of
+
+_NAME = re.compile(r"[a-z][a-z0-9_]{0,39}")
+# A question mark could begin a trigraph.
+_ESCAPES = {ord("\n"): "\\n", **{ord(mark): f"\\{mark}" for mark in '"\\?'}}
+_MOST_IN_A_STRING = 1000
+"""Characters, of up to four bytes. C99 promises strings of 4,095 bytes."""
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise UsageError(f"--name takes a lower-case letter and up to 39 more letters, digits or _, not '{name}'")
+
+
+def write_export(bundle: Bundle, folder: Path, name: str) -> None:
+    tables = Tables(bundle.program, bundle.graph)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"string_literal": _string_literal, "pieces": _pieces, "braced": _braced}
+    ports = {"INPUTS": tables.inputs, "OUTPUTS": tables.outputs, "STORED": tables.stored}
+    with replacing_export(folder) as draft:
+        with (draft / "weights.bin").open("wb") as file:
+            weights = write_weights(file, bundle, tables)
+        with (draft / "expected.bin").open("wb") as file:
+            expected = write_expected(file, bundle, tables)
+        values = {
+            "name": name,
+            "NAME": name.upper(),
+            "dtypes": list(DType),
+            "most_axes": RANK,
+            "target": bundle.target,
+            "needs": needs_of(bundle.program, bundle.target),
+            "peak_bytes": bundle.program.peak_bytes,
+            "ports": ports,
+            "memories": tables.memories,
+            "sources": tables.sources,
+            "launches": tables.calls,
+            "commands": {"SETUP": tables.setup, "RUN": tables.run},
+            "weights": weights,
+            "weights_header": WEIGHTS_HEADER,
+            "expected": expected,
+        }
+        for template in FILES:
+            if not template.endswith(".bin"):
+                (draft / template).write_text(environment.get_template(template).render(values), encoding="ascii")
+
+
+def _string_literal(text: str) -> str:
+    codes = text.encode(errors="replace")
+    return '"' + "".join(_ESCAPES.get(c) or (chr(c) if 32 <= c < 127 else f"\\{c:03o}") for c in codes) + '"'
+
+
+def _pieces(source: str) -> list[str]:
+    lines = source.splitlines(keepends=True)
+    return [line[at : at + _MOST_IN_A_STRING] for line in lines for at in range(0, len(line), _MOST_IN_A_STRING)]
+
+
+def _braced(numbers: Sequence[int]) -> str:
+    return "{" + ", ".join(map(str, numbers or [0])) + "}"

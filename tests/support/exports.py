@@ -1,0 +1,82 @@
+"""Exports a workload, and builds and runs the C that comes out."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from unittest import mock
+
+import psutil
+import pytest
+
+from aclrun.cli import main
+from aclrun.interop.c_export.description import save_description
+from aclrun.runner.discovery import listed
+
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+
+
+def command(*words):
+    """The exit status."""
+    with mock.patch.object(sys, "argv", ["aclrun", *map(str, words)]), pytest.raises(SystemExit) as stopped:
+        main()
+    return stopped.value.code
+
+
+def index_of(device):
+    return str(next(entry.index for entry in listed() if entry.handle == device.handle))
+
+
+def try_export(given, folder, *words, device=None, target=None):
+    """For the attached `device`, or for `target`, a description."""
+    file = folder.with_suffix(".yaml")
+    file.write_text(json.dumps(given))
+    if target:
+        save_description(target, folder.with_suffix(".json"))
+    where = ["--target", folder.with_suffix(".json")] if target else ["--device", index_of(device)]
+    return command("export", file, "-o", folder, *where, *words)
+
+
+def export(given, folder, *words, **where):
+    assert try_export(given, folder, *words, **where) == 0
+    return folder
+
+
+def loader():
+    """The OpenCL library that pyopencl uses. No other finds the embedded PoCL, or lists the devices in our order."""
+    listed()
+    paths = (Path(mapping.path) for mapping in psutil.Process().memory_maps())
+    return max((path for path in paths if path.name.startswith("libOpenCL")), key=lambda path: "pyopencl" in str(path))
+
+
+def run(*words, **options):
+    paths = filter(None, [str(loader().parent), os.environ.get("LD_LIBRARY_PATH")])
+    environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(paths)}
+    return subprocess.run(words, env=environment, capture_output=True, text=True, timeout=300, **options)
+
+
+def need(tool):
+    probe = ["cc", "-E", "-xc", "-"]
+    if not (shutil.which(tool) and shutil.which("cc")) or run(*probe, input="#include <CL/cl.h>").returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs {tool} and the OpenCL headers")
+
+
+def build(folder, *sources):
+    need("cc")
+    program = folder / Path(sources[-1]).stem
+    built = run("cc", *STRICT, "-I.", *sources, loader(), "-o", program, cwd=folder)
+    assert not built.returncode, built.stderr
+    return program
+
+
+def self_test(folder, device):
+    return run(build(folder, "model.c", "self_test.c"), folder, index_of(device))
+
+
+def assert_passes(folder, device):
+    done = self_test(folder, device)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.splitlines()[-1].startswith(f"passed on {device.info.name}")
+    return done.stdout

@@ -1,0 +1,27 @@
+"""Exports with tensor-core kernels pass their self-test on a real card."""
+
+import pytest
+
+from tests.support.exports import assert_passes, export
+from tests.support.running import op, tensor, workload
+from tests.support.tensor_cores import PRODUCTS, with_strategy
+
+pytestmark = pytest.mark.gpu
+
+SHAPES = {"w1": (392, 1000), "b": (1000,), "w2": (1000, 264)}
+TWO_LAYERS = workload(
+    {"x": tensor(300, 392, dtype="f16")} | {n: tensor(*shape, dtype="f16", const=True) for n, shape in SHAPES.items()},
+    *(op("matmul", "x", "w1"), op("add", "_", "b"), op("gelu"), op("matmul", "_", "w2")),
+)
+
+
+@pytest.mark.parametrize("is_attached", [True, False], ids=["attached", "described"])
+@pytest.mark.parametrize("given", [TWO_LAYERS, PRODUCTS["s8 by s8"]], ids=["f16", "s8"])
+@pytest.mark.parametrize(("strategy", "instruction"), [("hopper", "wgmma"), ("mma", "mma.sync")])
+def test_tensor_cores_pass(gpu, strategy, instruction, given, is_attached, tmp_path):
+    if strategy not in gpu.info.matrix_units:
+        pytest.skip(f"this card lacks {strategy}")
+    where = {"device": gpu} if is_attached else {"target": gpu.info}
+    folder = export(with_strategy(given, strategy), tmp_path / "out", **where)
+    assert instruction in (folder / "program.h").read_text()
+    assert_passes(folder, gpu)

@@ -1,0 +1,111 @@
+"""The exported C library under a caller who errs, a driver that fails, and devices that do not fit."""
+
+from dataclasses import replace
+
+import pytest
+from pyopencl import device_info, kernel_work_group_info, platform_info
+
+from tests.support.devices import DESCRIBED, NVIDIA, posing_as
+from tests.support.exports import build, export, index_of, run
+from tests.support.front_end import ROOT
+from tests.support.running import op, tensor, workload
+from tests.support.tensor_cores import with_strategy
+
+OK, BAD_ARGUMENT, NO_DEVICE, UNFIT_DEVICE, BAD_WEIGHTS, OUT_OF_MEMORY, DRIVER_FAILED = range(7)
+TENSORS = {"x": tensor(64, 64, dtype="f16"), "w": tensor(64, 64, dtype="f16", const=True)}
+PRODUCT = workload(TENSORS, op("matmul", "x", "w", out="y"))
+THROUGH_IMAGE = workload(
+    TENSORS, op("reshape_rhs", "w", n0=4, k0=4, export_to_cl_image=True), op("matmul", "x", "_", out="y")
+)
+
+
+def caller_of(given, folder, target, device):
+    program = build(export(given, folder / "out", target=target), ROOT / "tests/support/caller.c")
+
+    def call(*words):
+        done = run(program, index_of(device), *words, cwd=program.parent)
+        assert done.returncode == 0, f"it crashed or leaked: {done.stderr}"
+        return done.stdout
+
+    return call
+
+
+@pytest.fixture(scope="module")
+def call(tmp_path_factory, device):
+    target = replace(posing_as(device, "small_gpu").info, image_pitch=None)
+    return caller_of(THROUGH_IMAGE, tmp_path_factory.mktemp("caller"), target, device)
+
+
+def test_any_call_may_fail_with_a_message_and_no_leak(call):
+    *failed, last = [tuple(map(int, line.split())) for line in call("faults").splitlines()]
+    assert last == (OK, 0, False)
+    assert all(held == 0 and has_message == (status != OK) for status, held, has_message in failed)
+    assert {NO_DEVICE, BAD_WEIGHTS, OUT_OF_MEMORY, DRIVER_FAILED} <= {status for status, *_ in failed}
+
+
+def test_a_callers_mistakes_are_explained(call):
+    said = call("misuse")
+    for expected in (
+        f"no options: {BAD_ARGUMENT} the options",
+        f"no weights: {BAD_ARGUMENT} set either",
+        f"no such file: {BAD_WEIGHTS} cannot read none.bin: No such file",
+        f"no such device: {NO_DEVICE} no OpenCL device matches 'abacus'",
+        f"no instance: {BAD_ARGUMENT} the instance is NULL",
+        f"created: {OK} \n",
+        f"no error: {BAD_ARGUMENT} \n",
+        f"no input: {BAD_ARGUMENT} the input 'x' has not been set",
+        f"no run: {BAD_ARGUMENT} there is no output before",
+        f"no such name: {BAD_ARGUMENT} no input is called 'y'",
+        f"no data: {BAD_ARGUMENT} the instance, the name or the data is NULL",
+        f"too short: {BAD_ARGUMENT} the input 'x' has 8192 bytes, not 8191",
+        f"own context: {OK} \n",
+        f"too few weights: {BAD_WEIGHTS} the weights are cut short",
+        f"two choices: {BAD_ARGUMENT} `device` cannot go with",
+    ):
+        assert expected in said
+
+
+@pytest.mark.parametrize(
+    ("fact", "value", "message"),
+    [
+        (device_info.MAX_WORK_GROUP_SIZE, 2, "items, and the device allows 2"),
+        (device_info.MAX_WORK_ITEM_SIZES, 2, "along axis 0, and the device allows 2"),
+        (device_info.GLOBAL_MEM_SIZE, 9999, "bytes, and the device has 9999"),
+        (device_info.MAX_MEM_ALLOC_SIZE, 99, "a buffer takes 8192 bytes, and the device allows 99"),
+        (device_info.IMAGE_SUPPORT, 0, "the kernels read images"),
+        (device_info.IMAGE2D_MAX_WIDTH, 3, "pixels, and the device allows 3 x"),
+        (kernel_work_group_info.WORK_GROUP_SIZE, 2, "the driver allows that kernel 2"),
+        (device_info.LOCAL_MEM_SIZE, 99, "needs 100 bytes of local memory, and the device has 99"),
+    ],
+)
+def test_a_device_with_a_lower_limit_does_not_fit(call, fact, value, message):
+    said = call("use", f"{fact}={value}", f"{kernel_work_group_info.LOCAL_MEM_SIZE}=100")
+    assert said.startswith(f"used: {UNFIT_DEVICE} the kernels were made for small_gpu")
+    assert message in said
+
+
+@pytest.mark.parametrize(
+    ("given", "target", "facts", "message"),
+    [
+        (with_strategy(PRODUCT, "hopper"), NVIDIA, {0x4000: 10}, "compute capability 9, and the card has 10"),
+        (with_strategy(PRODUCT, "mma"), NVIDIA, {0x4000: 7}, "compute capability 8 or later, and the card has 7"),
+        (PRODUCT, DESCRIBED["avx2"], {device_info.TYPE: 4}, "the kernels need a CPU"),
+        (
+            THROUGH_IMAGE,
+            replace(DESCRIBED["mobile"], image_limits=(4096, 4096), image_pitch=64),
+            {device_info.EXTENSIONS: "none"},
+            "cl_khr_image2d_from_buffer",
+        ),
+    ],
+    ids=["hopper", "mma", "cpu", "image over a buffer"],
+)
+def test_a_device_of_another_kind_does_not_fit(given, target, facts, message, tmp_path, device):
+    facts = {platform_info.NAME: "NVIDIA CUDA", **facts}
+    said = caller_of(given, tmp_path, target, device)("use", *(f"{fact}={value}" for fact, value in facts.items()))
+    assert said.startswith(f"used: {UNFIT_DEVICE}")
+    assert message in said
+
+
+def test_ptx_is_retargeted_and_uncovered(call):
+    ptx = "// a\n.version 8.4\n.target sm_90, texmode_independent\n\t//@wgmma.fence;\n//@"
+    assert call("retarget", ptx) == "// a\n.version 8.4\n.target sm_90a, texmode_independent\n\twgmma.fence;\n"
