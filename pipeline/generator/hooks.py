@@ -22,6 +22,7 @@ class Access:
 
     `coordinates` are the hook's arguments. One call covers `lanes` consecutive values of `along`, from a
     multiple of `lanes` unless it is not `aligned`. A coordinate may run on to the end of its last `tile`.
+    After the coordinates come the values that the hook `takes`, whether or not it uses them.
     """
 
     coordinates: Sequence[Var]
@@ -29,6 +30,7 @@ class Access:
     lanes: int
     tiles: Mapping[Var, int] | None = None
     aligned: bool = True
+    takes: Sequence[Accumulator] = ()
 
     @property
     def lane(self) -> Var:
@@ -75,16 +77,16 @@ class Hook:
         self._names: dict[Expr, str] = {}
         self._by_text: dict[str, str] = {}
 
-    def load(self, name: str, value: Expr) -> str:
-        """Past an edge, the function gives zeros."""
+    def load(self, name: str, value: Expr, beyond: float = 0) -> str:
+        """Past an edge, the function gives `beyond`."""
         spread, tail = self._access.spread()
-        value = expr.guard([tail], expr.substitute(value, spread))
+        value = expr.guard([tail], expr.substitute(value, spread), Constant(value.kind, beyond))
         returns = self._outer_type(value.kind)
         if outside := self._access.outside():
-            self._lines.append(f"if ({outside}) return ({returns})(0);")
+            self._lines.append(f"if ({outside}) return ({returns})({syntax.literal(beyond, value.kind)});")
         self._evaluate([value])
         self._lines.append(f"return {_as(returns, self._names[value], value.kind)};")
-        return self._function(returns, name, [])
+        return self._function(returns, name)
 
     def finish(self, name: str, stores: Sequence[Store]) -> str:
         """Past an edge, the function stores nothing. It takes `sum` if the stores use an accumulator."""
@@ -98,8 +100,7 @@ class Hook:
         for store, value in zip(stores, values, strict=True):
             bounded = replace(store, bounds=store.bounds + edge)
             self._lines += self._memory.store(bounded, self._pointer(store.tensor), self._names[value])
-        sums = {f"{self._outer_type(node.kind)} {node.name}" for node in self._names if isinstance(node, Accumulator)}
-        return self._function("void", name, sorted(sums))
+        return self._function("void", name)
 
     def _type(self, kind: Kind) -> str:
         return syntax.vector(kind, self._access.lanes)
@@ -107,8 +108,10 @@ class Hook:
     def _outer_type(self, kind: Kind) -> str:
         return syntax.vector(syntax.OUTSIDE_HOOKS[kind], self._access.lanes)
 
-    def _function(self, returns: str, name: str, more: list[str]) -> str:
-        parameters = ["PARAMETERS", *(f"index {var.name}" for var in self._access.coordinates), *more]
+    def _function(self, returns: str, name: str) -> str:
+        used = sorted((node for node in self._names if isinstance(node, Accumulator)), key=lambda node: node.name)
+        values = dict.fromkeys(f"{self._outer_type(node.kind)} {node.name}" for node in (*self._access.takes, *used))
+        parameters = ["PARAMETERS", *(f"index {var.name}" for var in self._access.coordinates), *values]
         body = "".join(f"  {line}\n" for line in self._lines)
         return f"INLINE {returns} {name}({', '.join(parameters)}) {{\n{body}}}\n"
 

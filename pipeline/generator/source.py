@@ -5,7 +5,8 @@ from typing import Any
 
 from ..core.computation import Contraction
 from ..core.device import DeviceInfo
-from ..core.expr import Expr, Store
+from ..core.expr import Accumulator, Expr, Store
+from ..core.index import Var
 from ..core.tensor import Image, Tensor
 from . import syntax, templates
 from .dots import Arithmetic
@@ -41,15 +42,19 @@ class LaunchBuilder:
         scalar = syntax.OUTSIDE_HOOKS[arithmetic.kind]
         self._main_loop = {"problem": problem, "arithmetic": arithmetic, "scalar": scalar, "lanes": lanes}
 
-    def load(self, name: str, value: Expr, access: Access) -> None:
-        self._hooks.append(self._hook(access).load(name, value))
+    def load(self, name: str, value: Expr, access: Access, beyond: float = 0) -> None:
+        self._hooks.append(self._hook(access).load(name, value, beyond))
+
+    def function(self, name: str, value: Expr, lanes: int, takes: Sequence[Accumulator]) -> None:
+        """A hook without coordinates."""
+        self.load(name, value, Access((), Var("lanes", lanes), lanes, takes=takes))
 
     def finish(self, name: str, stores: Sequence[Store], access: Access) -> None:
         self._writes.update(dict.fromkeys(store.tensor for store in stores))
         self._hooks.append(self._hook(access).finish(name, stores))
 
     def _hook(self, access: Access) -> Hook:
-        self._longest = max(self._longest, *(var.size for var in access.coordinates))
+        self._longest = max([self._longest, *(var.size for var in access.coordinates)])
         return Hook(access, self._device, self.pointer, self._helper)
 
     def _helper(self, name: str, lanes: int) -> str:

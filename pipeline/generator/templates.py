@@ -23,6 +23,7 @@ _ENVIRONMENT = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
     keep_trailing_newline=True,
+    extensions=["jinja2.ext.do"],
 )
 _ENVIRONMENT.globals.update(vector=syntax.vector, lane=syntax.lane, product=math.prod)
 

@@ -12,12 +12,15 @@ from .hopper import Hopper
 from .mma import Mma
 from .operands import is_const
 from .portable_tile import PortableTile
+from .rows import AcrossRows, AlongRows
 from .windows import Windows
 
 __all__ = ["STRATEGIES", "Strategy", "candidates"]
 
 STRATEGIES: tuple[type[Strategy], ...] = (
     Elementwise,
+    AlongRows,
+    AcrossRows,
     Windows,
     PortableTile,
     RowDots,

@@ -60,12 +60,12 @@ class Elementwise(Strategy):
         """The longest run over which every access is regular, so that lanes are read together."""
         accesses: list[Load | Store] = [*stores, *expr.loads(store.value for store in stores)]
         indices = [access.offset for access in accesses] + [b.index for access in accesses for b in access.bounds]
-        length = math.gcd(element.size, *(period for index in indices for period in _periods(index)))
+        length = math.gcd(element.size, *(period for index in indices for period in periods(index)))
         # Short rows would leave most lanes idle. Gathering the broadcast operands costs less.
         return length if length % self.lanes == 0 or length > 2 * self.lanes else element.size
 
 
-def _periods(index: Index) -> Iterator[int]:
+def periods(index: Index) -> Iterator[int]:
     """The distances at which an index jumps."""
     for atom, _ in index.terms:
         if isinstance(atom, Digit):
