@@ -1,5 +1,6 @@
 """The exported C library under a caller who errs, a driver that fails, and devices that do not fit."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -19,8 +20,8 @@ THROUGH_IMAGE = workload(
 )
 
 
-def caller_of(given, folder, target, device):
-    program = build(export(given, folder / "out", target=target), ROOT / "tests/support/caller.c")
+def caller_of(folder, device):
+    program = build(folder, ROOT / "tests/support/caller.c")
 
     def call(*words):
         done = run(program, index_of(device), *words, cwd=program.parent)
@@ -33,7 +34,12 @@ def caller_of(given, folder, target, device):
 @pytest.fixture(scope="module")
 def call(tmp_path_factory, device):
     target = replace(posing_as(device, "small_gpu").info, image_pitch=None)
-    return caller_of(THROUGH_IMAGE, tmp_path_factory.mktemp("caller"), target, device)
+    folder = export(THROUGH_IMAGE, tmp_path_factory.mktemp("caller") / "out", target=target)
+    # The first kernel takes the route of Hopper's, through a second build.
+    text, count = re.subn(r"(\{SOURCE_0, \d+), NULL", r'\1, "sm_90a"', (folder / "program.h").read_text())
+    assert count == 1
+    (folder / "program.h").write_text(text)
+    return caller_of(folder, device)
 
 
 def test_any_call_may_fail_with_a_message_and_no_leak(call):
@@ -101,7 +107,8 @@ def test_a_device_with_a_lower_limit_does_not_fit(call, fact, value, message):
 )
 def test_a_device_of_another_kind_does_not_fit(given, target, facts, message, tmp_path, device):
     facts = {platform_info.NAME: "NVIDIA CUDA", **facts}
-    said = caller_of(given, tmp_path, target, device)("use", *(f"{fact}={value}" for fact, value in facts.items()))
+    call = caller_of(export(given, tmp_path / "out", target=target), device)
+    said = call("use", *(f"{fact}={value}" for fact, value in facts.items()))
     assert said.startswith(f"used: {UNFIT_DEVICE}")
     assert message in said
 

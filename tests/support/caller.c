@@ -29,6 +29,15 @@ static cl_int pretend(const char *text, size_t size, void *answer) {
   return CL_SUCCESS;
 }
 
+/* As on NVIDIA, a program's binary is text that can be built again: here, its source. */
+static cl_int program_info(cl_program program, cl_program_info what, size_t size, void *answer, size_t *used) {
+  size_t length;
+  clGetProgramInfo(program, CL_PROGRAM_SOURCE, 0, NULL, &length);
+  if (what == CL_PROGRAM_BINARY_SIZES) return *(size_t *)answer = length, CL_SUCCESS;
+  if (what == CL_PROGRAM_BINARIES) return clGetProgramInfo(program, CL_PROGRAM_SOURCE, length, *(char **)answer, NULL);
+  return clGetProgramInfo(program, what, size, answer, used);
+}
+
 #define CALL(function, ...) (fails() ? CL_OUT_OF_RESOURCES : function(__VA_ARGS__))
 #define MAKE(function, ...) (fails() ? refuse(&code) : counted(function(__VA_ARGS__)))
 #define ASKED(function, what, size, answer, ...) (fact(what) ? pretend(fact(what), size, answer) : CALL(function, __VA_ARGS__))
@@ -51,6 +60,9 @@ static cl_int pretend(const char *text, size_t size, void *answer) {
 #define clCreateContext(...) MAKE(clCreateContext, __VA_ARGS__)
 #define clCreateCommandQueue(...) MAKE(clCreateCommandQueue, __VA_ARGS__)
 #define clCreateProgramWithSource(...) MAKE(clCreateProgramWithSource, __VA_ARGS__)
+#define clGetProgramInfo(...) CALL(program_info, __VA_ARGS__)
+#define clCreateProgramWithBinary(context, count, devices, sizes, texts, statuses, result) \
+  clCreateProgramWithSource(context, count, (const char **)(texts), sizes, result)
 #define clCreateKernel(...) MAKE(clCreateKernel, __VA_ARGS__)
 #define clCreateBuffer(...) MAKE(clCreateBuffer, __VA_ARGS__)
 #define clCreateImage(...) MAKE(clCreateImage, __VA_ARGS__)
