@@ -13,6 +13,11 @@
 {% if direct %}
 #define LHS_SPACE __global
 #define LHS_STRIDE {{ direct[1] }}
+{% elif runs %}
+/* A row of lhs lies in runs, as a window's taps do. A strip is a table of their addresses. */
+{% set whole_runs = whole_k or tile.block_k % runs.length == 0 %}
+#define RUN {{ runs.length }}
+typedef __global const scalar *run_at;
 {% else %}
 #define LHS_SPACE __private
 #define LHS_STRIDE ((BLOCK_K + 15) / 16 * 16 + 16)
@@ -21,27 +26,48 @@
 
 {% for rows in [tile.rows, last_rows] if rows %}
 /* The register tile. */
-INLINE void multiply_{{ rows }}_rows(LHS_SPACE const scalar *lhs, RHS_SPACE const vec *panel, index depth,
-                            vec *sums, bool is_first) {
+INLINE void multiply_{{ rows }}_rows({{ "const run_at" if runs else "LHS_SPACE const scalar" }} *lhs, RHS_SPACE const vec *panel, index first_k,
+                            index depth, vec *sums) {
   vec tile[{{ rows }}][VECTORS];
   #pragma unroll
   for (int i = 0; i < {{ rows }} * VECTORS; i++)
-    tile[i / VECTORS][i % VECTORS] = is_first ? (vec)(0) : sums[i / VECTORS * SUMS_PER_ROW + i % VECTORS];
+    tile[i / VECTORS][i % VECTORS] = first_k == 0 ? (vec)(0) : sums[i / VECTORS * SUMS_PER_ROW + i % VECTORS];
+{% if runs %}
+  #pragma unroll 1
+  for (index done = 0, length; done < depth; done += length, panel += length * VECTORS, lhs += ROWS) {
+  length = {{ "RUN" if whole_runs else "MIN(RUN - (first_k + done) % RUN, depth - done)" }};
+{% endif %}
   #pragma unroll {{ 2 if arithmetic.dot.terms == 2 else 4 }}
-  for (index k = 0; k < depth; k++) {
+  for (index k = 0; k < {{ "length" if runs else "depth" }}; k++) {
     #pragma unroll
     for (int i = 0; i < {{ rows }}; i++) {
-      const vec left = lhs[i * (index)LHS_STRIDE + k];
+      const vec left = lhs{{ "[i][k]" if runs else "[i * (index)LHS_STRIDE + k]" }};
       #pragma unroll
       for (int j = 0; j < VECTORS; j++) tile[i][j] = multiply_add(left, panel[k * VECTORS + j], tile[i][j]);
     }
   }
+{% if runs %}
+  }
+{% endif %}
   #pragma unroll
   for (int i = 0; i < {{ rows }} * VECTORS; i++)
     sums[i / VECTORS * SUMS_PER_ROW + i % VECTORS] = tile[i / VECTORS][i % VECTORS];
 }
 
 {% endfor %}
+{% if runs %}
+INLINE void find_runs(PARAMETERS, run_at *found, index batch, index m, index k, index depth) {
+  run_at *next = found;
+  for (index run = k / RUN; run * RUN < k + depth; run++, next += ROWS)
+{% if runs.inside %}
+    *next = {{ runs.inside }} ? {{ runs.address }} : (run_at){{ runs.zeros }};
+{% else %}
+    *next = {{ runs.address }};
+{% endif %}
+  *found += k % RUN;
+}
+
+{% endif %}
 /* A block of rhs stays in the L2 cache, cut into panels, while strips of lhs pass through the L1 cache. */
 KERNEL {
   const index item = get_global_id(0), batch = item / (BLOCKS_M * BLOCKS_N);
@@ -77,6 +103,9 @@ KERNEL {
       vec *sums = block_sums{{ "" if whole_k else " + (m - first_m) * SUMS_PER_ROW" }};
 {% if direct %}
       __global const scalar *lhs = {{ direct[0] }};
+{% elif runs %}
+      run_at lhs[(BLOCK_K / RUN + 2) * ROWS];
+      for (index i = 0; i < rows; i++) find_runs(TENSORS, lhs + i, batch, m + i, k, depth);
 {% else %}
       scalar lhs[ROWS * LHS_STRIDE] __attribute__((aligned(64)));
       for (index i = 0; i < rows; i++)
@@ -93,10 +122,10 @@ KERNEL {
 #endif
 {% endif %}
 {% if last_rows %}
-        if (rows < ROWS) multiply_{{ last_rows }}_rows(lhs, rhs + p * panel_stride, depth, sums + p * VECTORS, k == 0);
+        if (rows < ROWS) multiply_{{ last_rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS);
         else
 {% endif %}
-        multiply_{{ tile.rows }}_rows(lhs, rhs + p * panel_stride, depth, sums + p * VECTORS, k == 0);
+        multiply_{{ tile.rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS);
       }
       if (k + BLOCK_K < K) continue;
       #pragma unroll 1

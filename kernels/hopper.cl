@@ -15,7 +15,7 @@
 #define PART_STEPS {{ part_steps }}
 #define STAGES {{ tile.stages }}
 #define STAGE_BYTES ((BLOCK_M + BLOCK_N) * 128)
-#define COPIED_BYTES (({{ sides[0].copied }} + {{ sides[1].copied }}) * 128)
+#define COPIED_BYTES {{ sides[0].box_bytes * sides[0].corners | length + sides[1].box_bytes * sides[1].corners | length }}
 #define CONSUMERS (BLOCK_M * 2)
 #define STAGE(s) (base + (s) * STAGE_BYTES)
 #define FULL(s) (STAGE(STAGES) + 256 + 8 * (s))
@@ -40,45 +40,40 @@ INLINE void release(uint empty) {
   if (get_local_id(0) % 32 == 0) PTX("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(empty) : "memory");
 }
 
-INLINE void copy_box(uint to, __global const uchar *map, int x, int y, int z, uint full) {
-  PTX("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, { %2, %3, %4 }], [%5];"
-      ::"r"(to), "l"(map), "r"(x), "r"(y), "r"(z), "r"(full) : "memory");
-}
-
 /* Rows of 128 swizzled bytes, in groups of 8. A transposed operand has 64 columns every 8,192 bytes. */
 INLINE ulong matrix_at(uint address, bool is_transposed) {
   return (ulong)((address & 0x3ffff) >> 4) | (is_transposed ? 512UL : 1UL) << 16 | 64UL << 32 | 1UL << 62;
 }
 
 {% for side in sides %}
-{% set matrix = side.matrix %}
+{% set axes = side.map.axes %}
 /* The copy engine's description of {{ side.name }}. It holds a raw address, which OpenCL does not promise to keep, so
-   every run makes it anew. What lies outside the matrix reads as zero. */
-INLINE void describe_{{ side.name }}(uint draft, __global const void *matrix) {
-  PTX("//@tensormap.replace.tile.global_address.shared::cta.b1024.b64 [%0], %1;" ::"r"(draft), "l"(matrix) : "memory");
-  SET32("rank", "2");
+   every run makes it anew. What lies outside the tensor reads as zero. */
+INLINE void describe_{{ side.name }}(uint draft, __global const void *tensor) {
+  PTX("//@tensormap.replace.tile.global_address.shared::cta.b1024.b64 [%0], %1;" ::"r"(draft), "l"(tensor) : "memory");
+  SET32("rank", "{{ axes | length - 1 }}");
   SET32("elemtype", "{{ 0 if step == 128 else 1 }}");
   SET32("swizzle_mode", "3");
-  SET("global_stride.shared::cta.b1024.b64", "0, {{ matrix.row_bytes }}");
-  SET("global_stride.shared::cta.b1024.b64", "1, {{ matrix.row_bytes * matrix.rows }}");
-{% for size, box in [(matrix.columns, step), (matrix.rows, step if matrix.is_transposed else side.copied), (matrix.count, 1)] %}
-  SET32("global_dim", "{{ loop.index0 }}, {{ size }}");
-  SET32("box_dim", "{{ loop.index0 }}, {{ box }}");
-  SET32("element_stride", "{{ loop.index0 }}, 1");
-{% endfor %}
-}
-
-INLINE void copy_{{ side.name }}(uint to, __global const uchar *map, index batch, int first, int k, uint full) {
-{% if matrix.is_transposed %}
-  #pragma unroll
-  for (int at = 0; at < {{ side.block }}; at += 64) copy_box(to + at * 128, map, first + at, k, {{ side.number }}, full);
-{% else %}
-  copy_box(to, map, k, first, {{ side.number }}, full);
+{% for axis in axes %}
+{% if not loop.first %}
+  SET("global_stride.shared::cta.b1024.b64", "{{ loop.index0 - 1 }}, {{ axis.stride * 128 // step }}");
 {% endif %}
+  SET32("global_dim", "{{ loop.index0 }}, {{ axis.size }}");
+  SET32("box_dim", "{{ loop.index0 }}, {{ axis.box * axis.every }}");
+  SET32("element_stride", "{{ loop.index0 }}, {{ axis.every }}");
+{% endfor %}
+}
+
+INLINE void copy_{{ side.name }}(uint to, __global const uchar *map, int batch, int first, int k, uint full) {
+{% for corner in side.corners %}
+  PTX("cp.async.bulk.tensor.{{ axes | length }}d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, { {% for _ in corner %}%{{ loop.index + 2 }}{{ " " if loop.last else ", " }}{% endfor %}}], [%2];"
+      ::"r"(to + {{ loop.index0 * side.box_bytes }}), "l"(map), "r"(full){% for place in corner %}, "r"({{ place }}){% endfor %} : "memory");
+{% endfor %}
 }
 
 {% endfor %}
-/* One work-group stays on each multiprocessor. Its last warp feeds the stages, and runs ahead into the next block
+/* A work-group stays on its multiprocessor. Its last warp feeds the stages, and runs ahead into the next block
    while each group of 128 consumers finishes its 64 rows. */
 KERNEL {
   uint base;
@@ -139,7 +134,7 @@ KERNEL {
       const uint lhs = STAGE(stage) + warp / 4 * 8192, rhs = STAGE(stage) + BLOCK_M * 128;
       await(FULL(stage), parity);
       PTX("//@wgmma.fence.sync.aligned;" ::: "memory");
-{% set flipped = [sides[0].matrix.is_transposed | int, sides[1].matrix.is_transposed | int] %}
+{% set flipped = [sides[0].map.is_transposed | int, sides[1].map.is_transposed | int] %}
       #pragma unroll
       for (int quarter = 0; quarter < 4; quarter++)
         PTX("//@wgmma.mma_async.sync.aligned.m64n{{ tile.block_n }}k{{ step // 4 }}.{{ types[0] }}.{{ types[1] }}.{{ types[2] }} "

@@ -49,16 +49,12 @@ INLINE void fetch_{{ side.name }}(PARAMETERS, uint to, uint item, index batch, i
     const index wanted = first + row;
 {% endif %}
     const index kept = {{ "MIN(wanted, %d)" % (side.size - 1) if side.size % side.block else "wanted" }};
-{% if side.matrix %}
-{% set matrix = side.matrix %}
-    const __global uchar *from = (__global const uchar *){{ side.pointer }} + (({{ side.number }}) * (long){{ matrix.rows }} + kept) * {{ matrix.row_bytes }};
-{% if matrix.columns % step %}
-    const bool inside = k < {{ matrix.columns }};
+{% if side.address and side.inside %}
+    const bool inside = {{ side.inside }};
     PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-        ::"r"(address), "l"(from + (inside ? k : 0) * (64 / STEP)), "r"(inside ? 16 : 0) : "memory");
-{% else %}
-    PTX("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(address), "l"(from + k * (64 / STEP)) : "memory");
-{% endif %}
+        ::"r"(address), "l"({{ side.pointer }} + (inside ? {{ side.address }} : 0)), "r"(inside ? 16 : 0) : "memory");
+{% elif side.address %}
+    PTX("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(address), "l"({{ side.pointer }} + ({{ side.address }})) : "memory");
 {% else %}
     const uint4 words = narrowed(load_{{ side.name }}(TENSORS, batch, kept, k));
     PTX("st.shared.v4.u32 [%0], { %1, %2, %3, %4 };"

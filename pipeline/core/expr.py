@@ -224,6 +224,10 @@ def loads(roots: Iterable[Expr]) -> list[Load]:
     return [node for node in walk(roots) if isinstance(node, Load)]
 
 
+def is_const(value: Expr) -> bool:
+    return all(node.tensor.const for node in loads([value]))
+
+
 def rewrite(roots: list[Expr], change: Callable[[Expr], Expr]) -> list[Expr]:
     """Applies `change` to every node, arguments first. What was shared stays shared."""
     new: dict[Expr, Expr] = {}

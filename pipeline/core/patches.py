@@ -48,6 +48,10 @@ class Patches:
     down: Slide
     across: Slide
 
+    @property
+    def is_padded(self) -> bool:
+        return self.down.is_padded or self.across.is_padded
+
     def padded(self, image: Index, y: Index, x: Index, channel: Index) -> Expr:
         """The pixel, or the padding where y or x lies outside."""
         at = {self.image: image, self.y: y, self.x: x, self.channel: channel}

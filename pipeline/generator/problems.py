@@ -8,7 +8,7 @@ from ..core.computation import Attention, Computation, Map, Rows, Window
 from ..core.expr import Apply, Expr, Load, Store
 from ..core.index import Var
 from ..core.patches import Patches
-from .strategies.operands import is_const, largest_load, runs_along
+from .strategies.operands import largest_load, runs_along
 from .strategies.portable_tile import PortableTile
 
 _HEAVY = {"div", "erf", "exp", "fixed_point", "fixed_point_right", "log", "pow", "rounded_div", "sigmoid", "tanh"}
@@ -60,7 +60,7 @@ def _slides(patches: Patches) -> str:
 def _operand(value: Expr, k: Var, axis: str = "K") -> str:
     tensor = largest_load(value).tensor
     traits = {
-        "const": is_const(value),
+        "const": expr.is_const(value),
         "computed": not isinstance(value, Load),
         "packed": tensor.packing is not None,
         f"along {axis}": runs_along(value, k),

@@ -3,6 +3,7 @@
 from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
 from ...core.errors import Code, Refusal, Unsupported
+from ...core.expr import is_const
 from .base import Strategy
 from .cpu_blocks import CpuBlocks
 from .elementwise import Elementwise
@@ -10,7 +11,6 @@ from .few_rows import RowDots, RowSums
 from .gpu_tiles import GpuTiles
 from .hopper import Hopper
 from .mma import Mma
-from .operands import is_const
 from .portable_tile import PortableTile
 from .rows import AcrossRows, AlongRows
 from .windows import Windows

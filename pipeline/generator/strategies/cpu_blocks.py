@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Self, TypeGuard
 
+from ...core import expr
 from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
 from ...core.expr import Expr, Load
@@ -12,7 +13,7 @@ from .. import syntax
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import integers, operands
+from . import convolution, integers, operands
 from .base import Strategy, ceil_div, round_up
 
 _RHS_BLOCK_FLOATS = 64 * 1024
@@ -21,6 +22,8 @@ _PARTIAL_FLOATS = 64 * 1024
 _CACHED_LHS_ELEMENTS = 2**21
 _MOST_BLOCKS_PER_CORE = 8
 _WIDEST = 16
+_SHORTEST_RUN = 8
+"""Shorter ones cost less to copy together than to find one by one."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,14 @@ class CpuBlocks(Strategy):
         if not isinstance(computation, Contraction):
             return []
         # Each tile leaves registers for one row of rhs and one element of lhs.
-        tiles = [(6, 4), (8, 3), (12, 2), (12, 1)] if device.vector_registers >= 32 else [(6, 2), (12, 1)]
+        tiles = (
+            [(6, 4), (8, 3), (12, 2), (12, 1), (5, 4)] if device.vector_registers >= 32 else [(6, 2), (12, 1), (5, 2)]
+        )
 
         def cycles(tile: tuple[int, int]) -> float:
-            rows, vectors = min(tile[0], computation.m.size), tile[1]
-            step = max(rows * vectors + (rows + vectors) / 8, rows + vectors, 8)
-            return step / rows * ceil_div(computation.n.size, vectors * device.vector_lanes)
+            (strips, last), vectors = divmod(computation.m.size, tile[0]), tile[1]
+            whole, rest = (max(rows * vectors + (rows + vectors) / 8, rows + vectors, 8) for rows in (tile[0], last))
+            return (strips * whole + bool(last) * rest) * ceil_div(computation.n.size, vectors * device.vector_lanes)
 
         best, *others = sorted(tiles, key=cycles)
         # Smaller blocks suit a smaller L2 cache, which OpenCL does not report.
@@ -69,13 +74,14 @@ class CpuBlocks(Strategy):
     ) -> Self:
         m, n, lanes = problem.m.size, problem.n.size, device.vector_lanes
         terms = integers.dot_for(problem, device).terms
-        k = ceil_div(problem.k.size, terms)
+        k = integers.words(problem, device)
         rows, width = min(rows, m), vectors * lanes
         deepest = _RHS_BLOCK_FLOATS // max(2 * width, 64) // shallower
-        block_k = k if k <= deepest else _even(k, deepest, lanes)
+        run = convolution.group_channels(problem) // terms if problem.patches else 0
+        block_k = k if k <= deepest else _even(k, deepest, run if 0 < run <= deepest and run % lanes == 0 else lanes)
         # What fetching a block costs, in rows and in columns of arithmetic.
         rhs_cost = 3 if _packs_once(problem) else 16
-        lhs_cost = 2 if terms > 1 or _lies_in_rows(problem.lhs, problem.m, problem.k) else 12
+        lhs_cost = 2 if terms > 1 or run or _lies_in_rows(problem.lhs, problem.m, problem.k) else 12
 
         def duration(block: tuple[int, int]) -> float:
             items = problem.batch.size * ceil_div(m, block[0]) * ceil_div(n, block[1])
@@ -99,18 +105,32 @@ class CpuBlocks(Strategy):
         packs_once = _packs_once(computation)
         repeats = {"lhs": blocks_n, "rhs": 1 if packs_once else blocks_m}
         problem, arithmetic, launches = integers.in_words(computation, device, entry)
+        if problem.patches:
+            dtype, bordered = operands.STORAGE[problem.lhs.kind], convolution.has_few_channels(problem)
+            problem, image = convolution.with_stored_image(problem, dtype, device, entry, bordered=bordered)
+            launches += image
         problem, stored = operands.without_costly_operands(problem, repeats, device, entry)
         launches += stored
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         width = self.vectors * self.lanes
         builder = LaunchBuilder(device)
-        direct = None
+        direct, runs = None, None
         lhs_lanes = self.lanes if operands.runs_along(problem.lhs, k) else 1
         if _lies_in_rows(lhs := problem.lhs, m, k):
             direct = (
                 f"(__global const scalar *){builder.pointer(lhs.tensor)} + {syntax.index(lhs.offset)}",
                 lhs.offset.stride(m),
             )
+        elif (
+            isinstance(lhs, Load)
+            and lhs.dtype.itemsize == 4
+            and (length := operands.run_length(lhs, k)) >= _SHORTEST_RUN
+        ):
+            runs = _runs(lhs, k, length, builder)
+            if lhs.bounds:
+                zeros = operands.stored_zeros(length, lhs.dtype, device)
+                runs["zeros"] = builder.pointer(zeros.load.tensor)
+                launches.append(zeros.launch)
         else:
             builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, lhs_lanes))
         panels = None
@@ -128,6 +148,7 @@ class CpuBlocks(Strategy):
         values = {
             "tile": self,
             "direct": direct,
+            "runs": runs,
             "lhs_lanes": lhs_lanes,
             "panels": panels,
             "together": together,
@@ -137,6 +158,14 @@ class CpuBlocks(Strategy):
             *launches,
             builder.launch("cpu_blocks", entry, [blocks_m * blocks_n * batch.size], 1, **values),
         ]
+
+
+def _runs(lhs: Load, k: Var, length: int, builder: LaunchBuilder) -> dict[str, object]:
+    """Where row `m`'s run number `run` lies, and the condition without which it is zeros."""
+    first = expr.substitute(lhs, {k: Var("run", k.size // length).index * length})
+    assert isinstance(first, Load)
+    address = f"(__global const scalar *){builder.pointer(lhs.tensor)} + ({syntax.index(first.offset)})"
+    return {"length": length, "address": address, "inside": syntax.condition(first.bounds)}
 
 
 def _even(size: int, most: int, unit: int) -> int:
@@ -158,7 +187,7 @@ def _packs_once(problem: Contraction) -> bool:
         return False
     batches = problem.batch.size if operands.varies_with(problem.rhs, problem.batch) else 1
     elements = batches * problem.k.size * problem.n.size
-    return operands.is_const(problem.rhs) and elements <= operands.stored_elements(problem.rhs)
+    return expr.is_const(problem.rhs) and elements <= operands.stored_elements(problem.rhs)
 
 
 def _lies_in_rows(lhs: Expr, m: Var, k: Var) -> TypeGuard[Load]:

@@ -62,8 +62,7 @@ class GpuTiles(Strategy):
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
         if not isinstance(computation, Contraction):
             return []
-        steps = ceil_div(computation.k.size, integers.dot_for(computation, device).terms)
-        computation = replace(computation, k=Var(computation.k.name, steps))
+        computation = replace(computation, k=Var(computation.k.name, integers.words(computation, device)))
         found = {cls(*tile, parts): rate for tile, rate in _TILES.items() for parts in _PARTS}
         legal = [tile for tile in found if tile._fits(computation, device)]
         return sorted(legal, key=lambda tile: tile._cycles(computation, device, found[tile]))

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from ...core.computation import Computation, Contraction
+from ...core import expr
+from ...core.computation import Contraction
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
 from ...core.expr import Expr
@@ -13,11 +14,11 @@ from ..dots import Arithmetic
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import integers, matrix_units, operands
-from .base import Strategy, ceil_div
-from .matrix_units import Matrices
+from . import integers, matrix_units, operands, tensor_maps
+from .base import ceil_div
+from .matrix_units import Matrices, MatrixUnit
+from .tensor_maps import STEP_BYTES, Windows
 
-_STEP_BYTES = 128
 _SHARED_BYTES = 227 * 1024
 _OTHER_SHARED_BYTES = 2048
 """For alignment, two descriptors and the barriers."""
@@ -27,84 +28,96 @@ _BLOCKS = (
     *((192, columns) for columns in (192, 128)),
     (64, 256),
 )
+_TALL_BLOCKS = ((192, 64), (256, 32), (256, 64), (256, 128))
 
 
 @dataclass(frozen=True)
-class Hopper(Strategy):
-    """Each multiprocessor takes `block_m` x `block_n` results in turn, over one of `parts` stretches of K."""
+class Hopper(MatrixUnit):
+    """Each work-group takes blocks in turn, over one of `parts` stretches of K."""
 
     name = "hopper"
-    rounds_operands = True
-    block_m: int
-    block_n: int
     stages: int
     parts: int = 1
 
     @property
     def shared_bytes(self) -> int:
-        return self.stages * (self.block_m + self.block_n) * _STEP_BYTES + _OTHER_SHARED_BYTES
+        return self.stages * (self.block_m + self.block_n) * STEP_BYTES + _OTHER_SHARED_BYTES
+
+    @property
+    def resident(self) -> int:
+        """Where two work-groups fit a multiprocessor, one multiplies while the other finishes a block."""
+        return 2 if 2 * self.shared_bytes < _SHARED_BYTES else 1
 
     @classmethod
-    def runs_on(cls, device: DeviceInfo) -> bool:
-        return cls.name in device.matrix_units
-
-    @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Contraction) or not (dtypes := matrix_units.operand_dtypes(computation)):
-            return []
-        steps = ceil_div(computation.k.size * dtypes[0].itemsize, _STEP_BYTES)
-        rhs = _rhs_as_it_lies(computation, dtypes[1])
+    def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
+        windows = Windows.of(problem)
+        steps = windows.steps if windows else ceil_div(problem.k.size * dtypes[0].itemsize, STEP_BYTES)
+        rhs = _rhs_as_it_lies(problem, dtypes[1])
         found = []
-        for rows, columns in _BLOCKS:
-            stages = min((_SHARED_BYTES - _OTHER_SHARED_BYTES) // ((rows + columns) * _STEP_BYTES), 16)
-            if not (rhs and rhs.is_transposed and columns % 64):
+        for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(windows):
+            if rhs and rhs.is_transposed and columns % 64:
+                continue
+            for room in (_SHARED_BYTES, _SHARED_BYTES // 2 - 1)[: 2 if rows <= 128 and columns <= 128 else 1]:
+                stages = min((room - _OTHER_SHARED_BYTES) // ((rows + columns) * STEP_BYTES), 16)
                 found += [cls(rows, columns, stages, parts) for parts in matrix_units.PARTS]
         legal = [
             tile
             for tile in found
             if tile.parts == 1
-            or (matrix_units.splits_evenly(steps, tile.parts) and tile._blocks(computation) <= 2 * device.compute_units)
+            or (
+                matrix_units.splits_evenly(steps, tile.parts)
+                and tile.blocks(problem) * tile.parts <= 2 * device.compute_units
+            )
         ]
-        return sorted(legal, key=lambda tile: tile._cycles(computation, steps, device))
+        return sorted(legal, key=lambda tile: tile._cycles(problem, steps, device))
 
-    def _blocks(self, problem: Contraction) -> int:
-        across = ceil_div(problem.m.size, self.block_m) * ceil_div(problem.n.size, self.block_n)
-        return across * problem.batch.size * self.parts
+    def blocks_m(self, problem: Contraction) -> int:
+        windows = Windows.of(problem)
+        return windows.blocks(self.block_m) if windows else super().blocks_m(problem)
 
     def _cycles(self, problem: Contraction, steps: int, device: DeviceInfo) -> float:
         """A model of the busiest multiprocessor: a step waits for the tensor cores or for the L2 cache."""
         area = self.block_m * self.block_n
-        fetched = (min(self.block_m, problem.m.size) + min(self.block_n, problem.n.size)) * _STEP_BYTES
+        fetched = (min(self.block_m, problem.m.size) + min(self.block_n, problem.n.size)) * STEP_BYTES
         step = max(area / 32 + fetched / 400, fetched / 44, 160)
         each = ceil_div(steps, self.parts) * step + area / 8 + 600
-        waves = ceil_div(self._blocks(problem), device.compute_units)
+        waves = ceil_div(self.blocks(problem) * self.parts, device.compute_units)
         return waves * each + matrix_units.split_cycles(problem, self.parts, device)
 
     def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
         dtypes = matrix_units.operand_dtypes(computation)
         assert dtypes
-        problem, launches = integers.without_zero_points(computation, device, entry)
-        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        windows = Windows.of(computation)
+        problem, launches = windows.stored(device, entry) if windows else (computation, [])
+        problem, sums = integers.without_zero_points(problem, device, entry)
+        launches += sums
         split = operands.split_sum(problem, self.parts, device, entry)
-        lhs, rhs = _as_it_lies(problem.lhs, dtypes[0], m, k), _rhs_as_it_lies(problem, dtypes[1])
-        lanes = 2 if rhs else matrix_units.result_lanes(split.stores, n, self.block_n)
-        if not lhs:
-            lhs, launch = matrix_units.stored(problem.lhs, dtypes[0], (batch, m, k), 2, device, f"{entry}_lhs")
+        batch, m, n, stores = problem.batch, problem.m, problem.n, split.stores
+        if windows:
+            problem, lhs = windows.mapped(problem, self.block_m)
+            m, stores = windows.in_box_order(stores, self.block_m)
+        else:
+            if not (left := _as_it_lies(problem.lhs, dtypes[0], m, problem.k)):
+                left, launch = matrix_units.stored(
+                    problem.lhs, dtypes[0], (batch, m, problem.k), 2, device, f"{entry}_lhs"
+                )
+                launches.append(launch)
+            lhs = tensor_maps.of_matrices(left, self.block_m)
+        k, right = problem.k, _rhs_as_it_lies(problem, dtypes[1])
+        lanes = 2 if right else matrix_units.result_lanes(stores, n, self.block_n)
+        if not right:
+            right, launch = matrix_units.stored(problem.rhs, dtypes[1], (batch, n, k), lanes, device, f"{entry}_rhs")
             launches.append(launch)
-        if not rhs:
-            rhs, launch = matrix_units.stored(problem.rhs, dtypes[1], (batch, n, k), lanes, device, f"{entry}_rhs")
-            launches.append(launch)
-        groups = min(self._blocks(problem), device.compute_units)
+        groups = min(self.blocks(computation) * self.parts, device.compute_units * self.resident)
         builder = LaunchBuilder(device)
-        sides = [
-            {"name": name, "block": block, "copied": _copied_rows(matrices, block), **matrices.template_values(builder)}
-            for name, block, matrices in (("lhs", self.block_m, lhs), ("rhs", self.block_n, rhs))
-        ]
-        results = Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
-        builder.finish("finish", split.stores, results)
-        builder.compute(problem, Arithmetic(problem.lhs.kind), lanes)
-        step = _STEP_BYTES // dtypes[0].itemsize
-        maps = Tensor("descriptors", (groups, 256), DType.U8, const=split.stores[0].tensor.const)
+        rhs = tensor_maps.of_matrices(right, self.block_n)
+        sides = [lhs.template_values("lhs", builder), rhs.template_values("rhs", builder)]
+        builder.finish(
+            "finish", stores, Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
+        )
+        builder.compute(replace(problem, m=m), Arithmetic(problem.lhs.kind), lanes)
+        step = STEP_BYTES // dtypes[0].itemsize
+        maps = Tensor("descriptors", (groups, 256), DType.U8, const=stores[0].tensor.const)
         values = {
             "tile": self,
             "sides": sides,
@@ -118,11 +131,6 @@ class Hopper(Strategy):
         return [*launches, replace(main, ptx_target="sm_90a"), *split.launches]
 
 
-def _copied_rows(matrices: Matrices, block: int) -> int:
-    """Filling the rest of a block with zeros takes time. Whatever lies there only reaches results past the edge."""
-    return block if matrices.is_transposed else min(block, matrices.rows)
-
-
 def _as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
     """Only f16 can be transposed on its way into the tensor cores."""
     matrices = matrix_units.as_it_lies(operand, dtype, kept, k)
@@ -131,4 +139,6 @@ def _as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | No
 
 def _rhs_as_it_lies(problem: Contraction, dtype: DType) -> Matrices | None:
     """A constant is always stored first, since shuffled rows give wider stores."""
-    return None if operands.is_const(problem.rhs) else _as_it_lies(problem.rhs, dtype, problem.n, problem.k)
+    return (
+        None if problem.patches or expr.is_const(problem.rhs) else _as_it_lies(problem.rhs, dtype, problem.n, problem.k)
+    )

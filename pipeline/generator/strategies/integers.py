@@ -17,7 +17,7 @@ from ...core.tensor import Tensor
 from .. import dots
 from ..dots import Arithmetic, Dot
 from ..program import Launch
-from . import operands
+from . import convolution, operands
 from .base import ceil_div
 from .few_rows import RowDots, RowSums
 
@@ -29,6 +29,12 @@ def dot_for(problem: Contraction, device: DeviceInfo) -> Dot:
         return dots.PLAIN
     # A CPU's plain 32-bit multiplication beats taking bytes apart. A GPU gains from the smaller tiles.
     return dots.BY_NAME.get(device.integer_dot, dots.PLAIN if device.is_cpu else dots.BYTES)
+
+
+def words(problem: Contraction, device: DeviceInfo) -> int:
+    """The length of K in the main loop."""
+    terms = dot_for(problem, device).terms
+    return convolution.padded_terms(problem, terms) // terms
 
 
 @dataclass(frozen=True)
@@ -45,12 +51,34 @@ def in_words(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Cont
     dot = dot_for(problem, device)
     if dot is dots.PLAIN:
         return operands.with_zero_points_subtracted(problem), Arithmetic(problem.lhs.kind), []
+    problem, launches = _with_fitted_image(problem, dot, device, entry)
     lhs, rhs = _sides(problem, dot)
-    problem, launches = _corrected(problem, lhs, rhs, device, entry)
+    problem, sums = _corrected(problem, lhs, rhs, device, entry)
+    launches += sums
     word = Var(problem.k.name, ceil_div(problem.k.size, dot.terms))
     left, right = (_words(side, problem, word, dot, device, entry, launches) for side in (lhs, rhs))
     signed = (lhs.dtype is not DType.U8, rhs.dtype is not DType.U8)
-    return replace(problem, k=word, lhs=left, rhs=right), Arithmetic(Kind.INT, dot, signed), launches
+    return replace(problem, k=word, lhs=left, rhs=right, patches=None), Arithmetic(Kind.INT, dot, signed), launches
+
+
+def _with_fitted_image(
+    problem: Contraction, dot: Dot, device: DeviceInfo, entry: str
+) -> tuple[Contraction, list[Launch]]:
+    """Converts a convolution's image once, where its windows would convert each pixel many times."""
+    if not (patches := problem.patches):
+        return problem, []
+    assert problem.quantized
+    side = _sides(problem, dot)[0]
+    given = replace(problem.quantized[0], zero=patches.padding)
+    image = _fitted("image", patches.pixel, problem.m, given, dot, dot.signed and dot.signed[0])
+    fitted = replace(
+        problem,
+        patches=replace(patches, pixel=image.value, padding=image.zero),
+        quantized=(Quantized(side.dtype, side.zero), problem.quantized[1]),
+    )
+    return convolution.with_stored_image(
+        fitted, side.dtype, device, entry, dot.terms, convolution.has_few_channels(problem)
+    )
 
 
 def without_zero_points(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Contraction, list[Launch]]:
@@ -104,9 +132,7 @@ def _is_small(zero: Expr) -> bool:
 def _sums(side: _Side, problem: Contraction, device: DeviceInfo, entry: str, launches: list[Launch]) -> Expr:
     """The operand summed over K: its product with a row of ones."""
     batch = operands.own_batch(side.value, problem.batch)
-    tensor = Tensor(
-        f"sums of {side.name}", (batch.size, side.kept.size), DType.S32, const=operands.is_const(side.value)
-    )
+    tensor = Tensor(f"sums of {side.name}", (batch.size, side.kept.size), DType.S32, const=expr.is_const(side.value))
     offset = tensor.offset([batch.index, side.kept.index])
     store = Store(tensor, offset, Accumulator(Kind.INT))
     summing = Contraction(batch, Var("one", 1), side.kept, problem.k, Constant(Kind.INT, 1), side.value, (store,))
@@ -125,21 +151,17 @@ def _words(
         return expr.guard([Bound(position, k.size)], expr.substitute(side.value, {k: position}))
 
     # A CPU's register tile reads whole rows of lhs, so it wants them stored.
-    if not operands.runs_along(value, k) and not (device.is_cpu and side.name == "lhs"):
+    is_in_words = operands.lies_in_units(value, side.dtype, k, dot.terms)
+    if not (is_in_words or operands.runs_along(value, k) or (device.is_cpu and side.name == "lhs")):
         bits = 32 // dot.terms
         fields = [apply("and", at(word.index * dot.terms + term), 2**bits - 1) for term in range(dot.terms)]
         return reduce(Expr.__add__, (apply("shift_left", field, bits * term) for term, field in enumerate(fields)))
-    if not _lies_in_words(value, side.dtype, k, dot.terms):
+    if not is_in_words:
         k = Var("padded", word.size * dot.terms)
         value = expr.guard([Bound(k.index, problem.k.size)], expr.substitute(value, {problem.k: k.index}))
         stored = operands.stored_plainly(value, problem.batch, side.kept, k, device, f"{entry}_{side.name}", side.dtype)
         launches.append(stored.launch)
         value = stored.load
-    assert isinstance(value, Load)
-    return replace(value, offset=value.offset.substitute({k: word.index * dot.terms}) // dot.terms, as_words=True)
-
-
-def _lies_in_words(value: Expr, dtype: DType, k: Var, terms: int) -> bool:
-    if not (isinstance(value, Load) and value.dtype is dtype and not value.bounds and k.size % terms == 0):
-        return False
-    return value.offset.stride(k) == 1 and value.offset.substitute({k: Index()}).is_multiple_of(terms)
+    first = expr.substitute(value, {k: word.index * dot.terms})
+    assert isinstance(first, Load)
+    return replace(first, offset=first.offset // dot.terms, as_words=True)

@@ -1,26 +1,56 @@
 """What the two tensor-core strategies share: the operands that they take, and how those must lie."""
 
 import math
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from ...core import expr
-from ...core.computation import Contraction, Map
+from ...core.computation import Computation, Contraction, Map
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
 from ...core.expr import Bound, Expr, Load, Store
 from ...core.index import Index, Var
 from ...core.tensor import Tensor
-from .. import syntax
 from ..program import Launch
-from ..source import LaunchBuilder
 from . import operands
-from .base import ceil_div, round_up
+from .base import Strategy, ceil_div, round_up
 from .elementwise import map_launch
 
-_ROW_ALIGNMENT = 16
+ROW_ALIGNMENT = 16
 _SECTOR_BYTES = 32
 _LINE_BYTES = 128
 PARTS = (1, 2, 3, 4, 6, 8, 12, 16)
+
+
+@dataclass(frozen=True)
+class MatrixUnit(Strategy):
+    """A work-group computes `block_m` x `block_n` results at a time."""
+
+    rounds_operands = True
+    block_m: int
+    block_n: int
+
+    @classmethod
+    def runs_on(cls, device: DeviceInfo) -> bool:
+        return cls.name in device.matrix_units
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> Sequence[Self]:
+        if isinstance(computation, Contraction) and (dtypes := operand_dtypes(computation)):
+            return cls.for_product(computation, dtypes, device)
+        return []
+
+    @classmethod
+    @abstractmethod
+    def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> Sequence[Self]: ...
+
+    def blocks_m(self, problem: Contraction) -> int:
+        return ceil_div(problem.m.size, self.block_m)
+
+    def blocks(self, problem: Contraction) -> int:
+        return self.blocks_m(problem) * ceil_div(problem.n.size, self.block_n) * problem.batch.size
 
 
 def operand_dtypes(problem: Contraction) -> tuple[DType, DType] | None:
@@ -53,36 +83,34 @@ def split_cycles(problem: Contraction, parts: int, device: DeviceInfo) -> float:
 
 @dataclass(frozen=True)
 class Matrices:
-    """`count` matrices in a buffer, in rows that a copy engine can read. A batch uses matrix `number`."""
+    """Matrices in rows that a copy engine can read. A batch's begins at `start` + `number` * `spacing` elements."""
 
     tensor: Tensor
-    number: Index
     rows: int
     columns: int
+    pitch: int
+    number: Index
+    spacing: int
+    start: int = 0
     is_transposed: bool = False
     """Rows are values of K, and not of the kept axis."""
 
-    @property
-    def row_bytes(self) -> int:
-        return self.columns * self.tensor.dtype.itemsize
-
-    @property
-    def count(self) -> int:
-        return self.tensor.size // (self.rows * self.columns)
-
-    def template_values(self, builder: LaunchBuilder) -> dict[str, object]:
-        return {"matrix": self, "pointer": builder.pointer(self.tensor), "number": syntax.index(self.number)}
+    def element(self, row: Var, column: Var) -> Load:
+        return expr.load(self.tensor, self.number * self.spacing + row.index * self.pitch + column.index + self.start)
 
 
 def as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
     if not isinstance(operand, Load) or operand.bounds or operand.dtype is not dtype:
         return None
-    start = operand.offset.substitute({kept: Index(), k: Index()})
+    unit, corner = ROW_ALIGNMENT // dtype.itemsize, operand.offset.substitute({kept: Index(), k: Index()})
+    spacing = math.gcd(*(factor for _, factor in corner.terms)) or unit
     for rows, columns in ((kept, k), (k, kept)):
-        is_dense = operand.offset - start == rows.index * columns.size + columns.index
-        size = rows.size * columns.size
-        if is_dense and columns.size * dtype.itemsize % _ROW_ALIGNMENT == 0 and start.is_multiple_of(size):
-            return Matrices(operand.tensor, start // size, rows.size, columns.size, is_transposed=rows is k)
+        pitch = operand.offset.stride(rows) if rows.size > 1 else round_up(columns.size, unit)
+        if not pitch or pitch < 0 or operand.offset - corner != rows.index * pitch + columns.index:
+            continue
+        if pitch % unit == 0 and corner.is_multiple_of(unit):
+            number = (corner - corner.low) // spacing
+            return Matrices(operand.tensor, rows.size, columns.size, pitch, number, spacing, corner.low, rows is k)
     return None
 
 
@@ -102,7 +130,7 @@ def stored(
     column = outer.index * inner.size + inner.index
     moved = expr.substitute(operand, {kept: source, k: column})
     value = expr.guard([Bound(source, kept.size), Bound(column, k.size)], moved)
-    tensor = Tensor(entry, (batch.size, row.size, columns), dtype, const=operands.is_const(operand))
+    tensor = Tensor(entry, (batch.size, row.size, columns), dtype, const=expr.is_const(operand))
     store = Store(tensor, tensor.offset([batch.index, row.index, column]), value)
     launch = map_launch(Map((batch, outer, row, inner), (store,)), device, entry)
-    return Matrices(tensor, batch.index, row.size, columns), launch
+    return Matrices(tensor, row.size, columns, columns, batch.index, row.size * columns), launch

@@ -3,14 +3,20 @@
 from dataclasses import dataclass
 from typing import Self
 
-from ...core.computation import Computation, Contraction
+from ...core import expr
+from ...core.computation import Contraction
 from ...core.device import DeviceInfo
+from ...core.dtypes import DType
+from ...core.expr import Bound, Load
+from ...core.index import Var
+from .. import syntax
 from ..dots import Arithmetic
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import integers, matrix_units, operands
-from .base import Strategy, ceil_div
+from . import convolution, integers, matrix_units, operands
+from .base import ceil_div, round_up
+from .matrix_units import MatrixUnit
 
 _STEP_BYTES = 64
 _CHUNK_BYTES = 16
@@ -26,13 +32,10 @@ _TILES = {
 
 
 @dataclass(frozen=True)
-class Mma(Strategy):
-    """A work-group computes `block_m` x `block_n` results, and each of its warps `warp_m` x `warp_n`."""
+class Mma(MatrixUnit):
+    """Each warp computes `warp_m` x `warp_n` of a block's results."""
 
     name = "mma"
-    rounds_operands = True
-    block_m: int
-    block_n: int
     warp_m: int
     warp_n: int
     stages: int
@@ -43,38 +46,32 @@ class Mma(Strategy):
         return self.block_m // self.warp_m * (self.block_n // self.warp_n) * 32
 
     @classmethod
-    def runs_on(cls, device: DeviceInfo) -> bool:
-        return cls.name in device.matrix_units
-
-    @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Contraction) or not (dtypes := matrix_units.operand_dtypes(computation)):
-            return []
-        steps = ceil_div(computation.k.size * dtypes[0].itemsize, _STEP_BYTES)
+    def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
+        itemsize = dtypes[0].itemsize
+        steps = ceil_div(convolution.padded_terms(problem, _CHUNK_BYTES // itemsize) * itemsize, _STEP_BYTES)
         found = {cls(*tile, parts): rate for tile, rate in _TILES.items() for parts in matrix_units.PARTS}
         legal = [
             tile
             for tile in found
             if tile.group_size <= device.max_work_group
             and matrix_units.splits_evenly(steps, tile.parts)
-            and (tile.parts == 1 or tile._groups(computation) <= 8 * device.compute_units)
+            and (tile.parts == 1 or tile.blocks(problem) * tile.parts <= 8 * device.compute_units)
         ]
-        return sorted(legal, key=lambda tile: tile._cycles(computation, steps, found[tile], device))
-
-    def _groups(self, problem: Contraction) -> int:
-        across = ceil_div(problem.m.size, self.block_m) * ceil_div(problem.n.size, self.block_n)
-        return across * problem.batch.size * self.parts
+        return sorted(legal, key=lambda tile: tile._cycles(problem, steps, found[tile], device))
 
     def _cycles(self, problem: Contraction, steps: int, rate: float, device: DeviceInfo) -> float:
         """A model of the busiest multiprocessor. With little to do, a step takes its share of the memory's latency."""
-        groups = ceil_div(self._groups(problem), device.compute_units)
+        groups = ceil_div(self.blocks(problem) * self.parts, device.compute_units)
         step = max(groups * self.block_m * self.block_n / (32 * rate), 900 / (self.stages - 1))
         return (ceil_div(steps, self.parts) + 4) * step + matrix_units.split_cycles(problem, self.parts, device)
 
     def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
         dtypes = matrix_units.operand_dtypes(computation)
         assert dtypes
-        problem, launches = integers.without_zero_points(computation, device, entry)
+        chunk = _CHUNK_BYTES // dtypes[0].itemsize
+        problem, launches = convolution.with_stored_image(computation, dtypes[0], device, entry, chunk)
+        problem, sums = integers.without_zero_points(problem, device, entry)
+        launches += sums
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         step = _STEP_BYTES // dtypes[0].itemsize
         builder = LaunchBuilder(device)
@@ -83,17 +80,16 @@ class Mma(Strategy):
             ("lhs", problem.lhs, dtypes[0], m, self.block_m, ceil_div(n.size, self.block_n)),
             ("rhs", problem.rhs, dtypes[1], n, self.block_n, ceil_div(m.size, self.block_m)),
         ):
-            sides.append({"name": name, "block": block, "size": kept.size, "matrix": None})
-            matrices = matrix_units.as_it_lies(operand, dtype, kept, k)
-            if matrices and not matrices.is_transposed:
-                sides[-1] |= matrices.template_values(builder)
-            elif repeats <= 2 and operands.runs_along(operand, k) and not operands.is_const(operand):
+            sides.append({"name": name, "block": block, "size": kept.size, "address": None})
+            if operands.lies_in_units(operand, dtype, k, chunk):
+                sides[-1] |= _chunks(operand, kept, k, step, builder)
+            elif repeats <= 2 and operands.runs_along(operand, k) and not expr.is_const(operand):
                 # Read so few times, it costs less to compute on its way through the registers than to store.
-                access = Access((batch, kept, k), k, _CHUNK_BYTES // dtype.itemsize, {k: step})
-                builder.load(f"load_{name}", operand, access)
+                builder.load(f"load_{name}", operand, Access((batch, kept, k), k, chunk, {k: step}))
             else:
                 matrices, launch = matrix_units.stored(operand, dtype, (batch, kept, k), 2, device, f"{entry}_{name}")
-                sides[-1] |= matrices.template_values(builder)
+                padded = Var(k.name, matrices.columns)
+                sides[-1] |= _chunks(matrices.element(kept, padded), kept, padded, step, builder)
                 launches.append(launch)
         split = operands.split_sum(problem, self.parts, device, entry)
         lanes = matrix_units.result_lanes(split.stores, n, self.warp_n)
@@ -108,5 +104,15 @@ class Mma(Strategy):
             "part_steps": ceil_div(ceil_div(k.size, step), self.parts),
             "result_lanes": lanes,
         }
-        main = builder.launch("mma", entry, [self._groups(problem)], self.group_size, **values)
+        main = builder.launch("mma", entry, [self.blocks(problem) * self.parts], self.group_size, **values)
         return [*launches, main, *split.launches]
+
+
+def _chunks(operand: Load, kept: Var, k: Var, step: int, builder: LaunchBuilder) -> dict[str, object]:
+    """Where the chunk at `kept` and `k` lies, and the condition without which it is zeros."""
+    chunk = step * _CHUNK_BYTES // _STEP_BYTES
+    first = Var("k", round_up(k.size, step) // chunk, chunk).index * chunk
+    moved = expr.guard([Bound(first, k.size)], expr.substitute(operand, {kept: Var("kept", kept.size).index, k: first}))
+    assert isinstance(moved, Load)
+    pointer = builder.pointer(moved.tensor)
+    return {"pointer": pointer, "address": syntax.index(moved.offset), "inside": syntax.condition(moved.bounds)}

@@ -4,28 +4,26 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import TypeGuard
 
 from ...core import expr
 from ...core.computation import Contraction, Map
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
-from ...core.expr import Accumulator, Apply, Bound, Expr, Kind, Load, Store
-from ...core.index import Index, Var, ravel
+from ...core.expr import Accumulator, Apply, Bound, Constant, Expr, Kind, Load, Store, is_const
+from ...core.index import Digit, Index, Var, ravel
 from ...core.tensor import Tensor
 from ..program import Launch
+from . import convolution
 from .base import ceil_div
 from .elementwise import map_launch
 
 _CHEAP_PRIMITIVES = {"add", "sub", "mul", "neg", "abs", "min", "max", "to_float"}
-_STORAGE = {Kind.FLOAT: DType.F32, Kind.INT: DType.S32}
+STORAGE = {Kind.FLOAT: DType.F32, Kind.INT: DType.S32}
 
 
 def varies_with(operand: Expr, var: Var) -> bool:
     return var in expr.variables(operand)
-
-
-def is_const(operand: Expr) -> bool:
-    return all(node.tensor.const for node in expr.loads([operand]))
 
 
 def with_zero_points_subtracted(problem: Contraction) -> Contraction:
@@ -36,7 +34,11 @@ def with_zero_points_subtracted(problem: Contraction) -> Contraction:
         value if expr.is_zero(quantized.zero) else value - quantized.zero
         for value, quantized in zip((problem.lhs, problem.rhs), problem.quantized, strict=True)
     )
-    return replace(problem, lhs=lhs, rhs=rhs, quantized=None)
+    patches = problem.patches
+    if patches and not expr.is_zero(patches.padding):
+        patches = replace(patches, pixel=patches.pixel - patches.padding, padding=Constant(Kind.INT, 0))
+        lhs = patches.as_lhs(problem.batch, problem.m, problem.k)
+    return replace(problem, lhs=lhs, rhs=rhs, quantized=None, patches=patches)
 
 
 def largest_load(operand: Expr) -> Load:
@@ -59,6 +61,28 @@ def runs_along(operand: Expr, var: Var) -> bool:
     """Whether consecutive values of `var` lie together, in the largest tensor that the operand reads."""
     offset = largest_load(operand).offset
     return (offset.substitute({var: Index(constant=1)}) - offset.substitute({var: Index()})) == Index(constant=1)
+
+
+def run_length(operand: Load, k: Var) -> int:
+    """K in equal stretches of this length lies together in memory, each wholly inside the bounds or outside."""
+    indices = [operand.offset, *(bound.index for bound in operand.bounds)]
+    digits = [atom for index in indices for atom, _ in index.terms if isinstance(atom, Digit)]
+    lengths = {k.size, *(length for digit in digits for length in (digit.divisor, digit.modulus) if length)}
+    for length in sorted((length for length in lengths if k.size % length == 0), reverse=True):
+        within = Var("within", length)
+        offset, *tested = (
+            index.substitute({k: Var("run", k.size // length).index * length + within.index}) for index in indices
+        )
+        if offset.stride(within) == 1 and not any(index.stride(within) != 0 for index in tested):
+            return length
+    return 1
+
+
+def lies_in_units(operand: Expr, dtype: DType, k: Var, unit: int) -> TypeGuard[Load]:
+    """Whether one aligned access gives any `unit` terms that start at a multiple of that."""
+    if not isinstance(operand, Load) or operand.dtype is not dtype or run_length(operand, k) % unit:
+        return False
+    return operand.offset.substitute({k: Var("unit", k.size // unit).index * unit}).is_multiple_of(unit)
 
 
 def is_costly(operand: Expr) -> bool:
@@ -98,8 +122,13 @@ def stored_plainly(
 def stored_densely(
     operand: Expr, coordinates: Sequence[Var], device: DeviceInfo, entry: str, dtype: DType | None = None
 ) -> Stored:
-    tensor, launch = _store(operand, coordinates, dtype or _STORAGE[operand.kind], device, entry)
+    tensor, launch = _store(operand, coordinates, dtype or STORAGE[operand.kind], device, entry)
     return Stored(launch, expr.load(tensor, ravel([var.index for var in coordinates], tensor.shape)))
+
+
+def stored_zeros(count: int, dtype: DType, device: DeviceInfo) -> Stored:
+    # Equal kernels are built once, so most counts share one.
+    return stored_densely(Constant(Kind.of(dtype), 0), [Var("element", max(count, 1024))], device, "zeros", dtype)
 
 
 def stored_in_panels(operand: Expr, batch: Var, k: Var, n: Var, width: int, device: DeviceInfo, entry: str) -> Stored:
@@ -107,7 +136,7 @@ def stored_in_panels(operand: Expr, batch: Var, k: Var, n: Var, width: int, devi
     own, panel, inner = own_batch(operand, batch), Var("panel", ceil_div(n.size, width)), Var("inner", width)
     column = panel.index * width + inner.index
     padded = expr.guard([Bound(column, n.size)], expr.substitute(operand, {n: column}))
-    tensor, launch = _store(padded, (own, panel, k, inner), _STORAGE[operand.kind], device, entry)
+    tensor, launch = _store(padded, (own, panel, k, inner), STORAGE[operand.kind], device, entry)
     offset = ravel([own.index, n.index // width, k.index, n.index % width], tensor.shape)
     return Stored(launch, expr.load(tensor, offset))
 
@@ -116,8 +145,14 @@ def without_costly_operands(
     problem: Contraction, repeats: Mapping[str, int], device: DeviceInfo, entry: str
 ) -> tuple[Contraction, list[Launch]]:
     """Stores each costly operand first, if the main loop would read it more than once."""
-    launches = []
-    for side, kept in (("lhs", problem.m), ("rhs", problem.n)):
+    launches: list[Launch] = []
+    sides = [("lhs", problem.m), ("rhs", problem.n)]
+    if patches := problem.patches:
+        del sides[0]
+        is_scattered = convolution.group_channels(problem) > 3 and not runs_along(patches.pixel, patches.channel)
+        if is_costly(patches.pixel) or is_scattered:
+            problem, launches = convolution.with_stored_image(problem, STORAGE[problem.lhs.kind], device, entry)
+    for side, kept in sides:
         operand = getattr(problem, side)
         if repeats[side] > 1 and is_costly(operand):
             order = (kept, problem.k) if runs_along(operand, problem.k) else (problem.k, kept)
@@ -145,7 +180,7 @@ def split_sum(problem: Contraction, parts: int, device: DeviceInfo, entry: str) 
     coordinates = (problem.batch, *((problem.n, problem.m) if is_transposed else (problem.m, problem.n)))
     shape = tuple(var.size for var in coordinates)
     kind = problem.lhs.kind
-    partial = Tensor("partial sums", (parts, *shape), _STORAGE[kind], const=problem.stores[0].tensor.const)
+    partial = Tensor("partial sums", (parts, *shape), STORAGE[kind], const=problem.stores[0].tensor.const)
     offset = ravel([var.index for var in coordinates], shape)
     size = math.prod(shape)
     # One fixed order of additions gives the same bits on every run, which atomics would not.
