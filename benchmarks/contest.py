@@ -73,6 +73,7 @@ def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int, t
     # The tuner has verified what it recorded.
     computation = lower(first.plan.groups[0])
     differs = tuned and tuned(computation, device.info) != default_choice(computation, device.info)
+    inputs |= {name: np.asarray(fact) for name, fact in problem.facts.items()}
     choosers = [default_choice, tuned] if tuned and differs else [default_choice]
     contenders = [[partial(_run, load(choose), device) for _ in range(copies)] for choose in choosers]
     clock = wall_clock if device.info.is_cpu else opencl_clock(device)

@@ -67,7 +67,7 @@ def _numpy_chain(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
     return [Variant(lambda: np.clip(1 / (1 + np.exp(-(a * b + c))) * a - b, -CHAIN_LIMIT, CHAIN_LIMIT))]
 
 
-def _onnx_variant(nodes: list[Any], x: Array, constants: Inputs, result: Array) -> Variant:
+def onnx_variant(nodes: list[Any], x: Array, constants: Inputs, result: Array) -> Variant:
     """A model from `x` to `y`, with both bound in place as ours are."""
     import onnxruntime
     from onnx import helper, numpy_helper
@@ -93,7 +93,7 @@ def _onnx_gelu(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
     plain = [make_node("MatMul", ["x", "w"], ["product"]), make_node("Add", ["product", "b"], ["sum"]), gelu]
     transposed = [make_node("Gemm", ["x", "w", "b"], ["sum"], transB=1), gelu]
     return [
-        _onnx_variant(nodes, x, {"w": weights, "b": b}, np.empty((len(x), len(b)), np.float32))
+        onnx_variant(nodes, x, {"w": weights, "b": b}, np.empty((len(x), len(b)), np.float32))
         for nodes, weights in ((plain, w), (transposed, np.ascontiguousarray(w.T)))
     ]
 
@@ -110,7 +110,7 @@ def _onnx_quantized(inputs: Inputs, device: Callable[[], Device]) -> list[Varian
         "w_zero": np.array(0, np.int8),
     }
     node = make_node("QLinearMatMul", ["x", "one", "zero", "w", "scale", "w_zero", "one", "zero"], ["y"])
-    return [_onnx_variant([node], x, constants, np.empty((len(x), w.shape[1]), np.uint8))]
+    return [onnx_variant([node], x, constants, np.empty((len(x), w.shape[1]), np.uint8))]
 
 
 def _product_alone(inputs: Inputs, ours: Array) -> Array:
@@ -147,8 +147,8 @@ def _clblast(inputs: Inputs, get_device: Callable[[], Device]) -> list[Variant]:
     return [Variant(partial(run, upload(hostbuf=w), form), clock, read) for w, form in forms]
 
 
-def _torch_variant(run: Work) -> Variant:
-    return Variant(run, cuda_clock, lambda tensor: np.asarray(tensor.cpu()))
+def torch_variant(run: Work, as_ours: Callable[[Any], Any] = lambda result: result) -> Variant:
+    return Variant(run, cuda_clock, lambda result: np.asarray(as_ours(result).cpu()))
 
 
 def _torch_variants(inputs: Inputs, *forms: Callable[..., Any]) -> list[Variant]:
@@ -158,7 +158,7 @@ def _torch_variants(inputs: Inputs, *forms: Callable[..., Any]) -> list[Variant]
     torch.backends.cuda.matmul.allow_tf32 = False
     x, w, *bias = (torch.from_numpy(inputs[name]).cuda() for name in "xwb" if name in inputs)
     layouts = (w, w.t().contiguous().t())
-    return [_torch_variant(partial(form, x, layout, *bias)) for form in forms for layout in layouts]
+    return [torch_variant(partial(form, x, layout, *bias)) for form in forms for layout in layouts]
 
 
 def _torch_relu(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
@@ -187,7 +187,7 @@ def _torch_copy(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
     import torch
 
     source = torch.from_numpy(inputs["a"]).cuda()
-    return [_torch_variant(partial(torch.empty_like(source).copy_, source))]
+    return [torch_variant(partial(torch.empty_like(source).copy_, source))]
 
 
 def _tinygrad_relu(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:

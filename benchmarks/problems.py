@@ -1,7 +1,7 @@
 """The work that is timed. Each problem is an ordinary workload."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from aclrun.suite.collection import single_case
@@ -42,6 +42,8 @@ class Problem:
     workload: Mapping[str, Any]
     work: int
     unit: str
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What a peer needs besides the inputs, among which it finds these."""
 
     def case(self) -> Case:
         return single_case(self.workload, Overrides())

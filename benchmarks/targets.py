@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from . import peers
+from . import convolutions, peers
 from .peers import Peer
 from .problems import (
     CPU_SHAPES,
@@ -80,5 +80,19 @@ TARGETS = (
         "f16 matmul with mma.sync",
         [half_matmul(s, False, "mma") for s in GPU_SHAPES[:3]],
         {peers.TORCH_MATMUL: 0.45},
+    ),
+    Target(
+        11,
+        "gpu",
+        "ResNet-18's convolutions + bias + relu, f16, batch 32",
+        convolutions.resnet_layers(32, "f16"),
+        {convolutions.TORCH_CONVOLUTION: 0.8},
+    ),
+    Target(
+        13,
+        "cpu",
+        "ResNet-18's and MobileNetV2's depthwise convolutions + bias + relu, f32, batch 1",
+        [*convolutions.resnet_layers(1, "f32"), *convolutions.depthwise_layers()],
+        {convolutions.ONNX_CONVOLUTION: 0.85},
     ),
 )

@@ -3,6 +3,7 @@
 import pytest
 
 from aclrun.core.dtypes import DType
+from tests.support.convolutions import BYTE_CONVOLUTIONS, check_infinity_stays_in_its_windows, convolutions
 from tests.support.elements import check_accuracy, check_every_row, check_rounding_to_f16
 from tests.support.graphs import check_random_graph
 from tests.support.integers import (
@@ -91,6 +92,28 @@ def test_every_tensor_core_tile(gpu, tensor_cores, name):
     assert unsplit
     for settings in unsplit:
         verified(PRODUCTS[name], gpu, choose=forcing(settings))
+
+
+@pytest.mark.parametrize("given", [*convolutions("f16").values(), *BYTE_CONVOLUTIONS.values()])
+def test_convolution_on_tensor_cores(gpu, tensor_cores, given):
+    (kernel,) = verified(with_strategy(given, tensor_cores), gpu).result.kernels
+    assert kernel.strategy == tensor_cores
+
+
+def test_every_height_of_a_box_of_pixels(gpu, tensor_cores):
+    given = convolutions("f16")["3x3"]
+    for settings in {found.block_m: found for found in serving(tensor_cores, given, gpu.info)}.values():
+        verified(given, gpu, choose=forcing(settings))
+
+
+@pytest.mark.parametrize("given", [*convolutions("f32").values(), *BYTE_CONVOLUTIONS.values()])
+def test_convolution_on_tiles(gpu, given):
+    verified(with_strategy(given, "gpu_tiles"), gpu)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_infinity_stays_in_its_windows(gpu, dtype):
+    check_infinity_stays_in_its_windows(gpu, dtype)
 
 
 @pytest.mark.parametrize("seed", range(12))

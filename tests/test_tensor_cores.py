@@ -58,7 +58,8 @@ def test_batches_of_tiny_matrices_are_not_padded_to_tiles():
 
 
 def test_aligned_operands_need_no_launch_but_the_product():
-    assert [len(kernel_of(PRODUCTS[name]).launches) for name in ("as it lies", "both transposed")] == [1, 1]
+    for name in ("as it lies", "both transposed", "slices as they lie"):
+        assert len(kernel_of(PRODUCTS[name]).launches) == 1
     assert [launch.once for launch in kernel_of(PRODUCTS["constant weights"]).launches] == [True, False]
 
 

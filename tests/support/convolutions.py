@@ -1,6 +1,10 @@
 """Convolutions that reach each path of the product strategies."""
 
-from .running import op, tensor, workload
+import numpy as np
+
+from aclrun.core.dtypes import DType
+
+from .running import op, tensor, verified, workload
 
 
 def convolution(image, filters, taps, dtype="f32", *, layout="nhwc", const=True, before=None, after="relu", **more):
@@ -40,3 +44,12 @@ BYTE_CONVOLUTIONS = {
     "first layer": convolution((1, 18, 18, 3), 32, 3, ("u8", "s8"), pad="same", stride=2, input_zero_point=128),
     "groups": convolution((1, 8, 8, 10), 12, 2, ("s8", "u8"), layout="nchw", groups=2, pad=1, input_zero_point=-5),
 }
+
+
+def check_infinity_stays_in_its_windows(device, dtype="f32"):
+    """Terms that only fill a step of K must not read real pixels, since 0 times infinity is NaN."""
+    x = np.ones((1, 24, 24, 3), DType(dtype).numpy)
+    x[0, 11, 12, 0] = np.inf
+    given = convolution(x.shape, 64, 5, dtype, pad=2, stride=2, after=None)
+    result = verified(given, device, data={"x": x}).outputs["out"]
+    assert np.argwhere(~np.isfinite(result).all(axis=(0, 3))).tolist() == [[y, x] for y in (5, 6) for x in (5, 6, 7)]

@@ -18,6 +18,14 @@ PRODUCTS = {
     "one element": product(1, 1, 1, dtype="f16"),
     "computed operands": product(100, 37, 75, dtype="f16", before="cheap", batches=((2, 1), (1, 3))),
     "batches as they lie": product(70, 72, 88, dtype="f16", adj_rhs=True, batches=((2, 1), (1, 3))),
+    "slices as they lie": workload(
+        {"x": tensor(2, 90, 3, 80, dtype="f16")},
+        op("transpose", "x", perm=[0, 2, 1, 3], out="heads"),
+        op("slice", axis=3, start=8, stop=48, out="a"),
+        op("slice", "heads", axis=3, start=40),
+        op("slice", axis=2, start=5, out="b"),
+        op("matmul", "a", "b", adj_rhs=True),
+    ),
     "split K": product(130, 130, 20000, dtype="f16", adj_rhs=True, after="gelu"),
     "s8 by s8": byte_product(200, 256, 512, "s8", "s8", const=True, requantize=True),
     "u8 by s8": byte_product(193, 100, 333, "u8", "s8", adj_rhs=False, lhs_zero_point=131),
@@ -27,5 +35,8 @@ PRODUCTS = {
 
 
 def with_strategy(given, strategy):
-    ops = [entry | {"settings": {"strategy": strategy}} if entry["op"] == "matmul" else entry for entry in given["ops"]]
+    ops = [
+        entry | {"settings": {"strategy": strategy}} if entry["op"] in ("matmul", "conv2d") else entry
+        for entry in given["ops"]
+    ]
     return given | {"ops": ops}
