@@ -21,7 +21,7 @@ device: $(VENV)/.installed
 	@bash scripts/ensure-device.sh $(BIN)/aclrun
 
 $(VENV)/.installed-dev: $(VENV)/.installed
-	$(INSTALL) '.[dev,cluster]'
+	$(INSTALL) '.[dev,cluster,onnx]'
 	@touch $@
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import NoDeviceError, UsageError, suggestion
-from . import export, options, search, tune
+from . import export, onnx_import, options, search, tune
 
 if TYPE_CHECKING:
     from ..generator.program import Program
@@ -174,6 +174,7 @@ def emit(
 
 
 app.command("tune")(tune.tune)
+app.command("import")(onnx_import.import_model)
 app.command("export")(export.export)
 app.command("fuzz")(search.fuzz)
 app.command("reduce")(search.reduce)

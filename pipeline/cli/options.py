@@ -46,14 +46,14 @@ def check_one_workload(file: Path) -> None:
         raise UsageError(f"{file} is a directory; name one workload")
 
 
-def _pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:
-    pairs = {}
+def pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:
+    found = {}
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
         if not (name and equals and value):
             raise UsageError(f"{option} takes a name, = and a value, not '{assignment}'")
-        pairs[name.strip()] = value
-    return pairs
+        found[name.strip()] = value
+    return found
 
 
 def _value(name: str, text: str) -> Any:
@@ -71,5 +71,5 @@ def _value(name: str, text: str) -> Any:
 def overrides(sets: list[str] | None, inputs: list[str] | None = None, seed: int | None = None) -> Overrides:
     from ..workload.cases import Overrides
 
-    params = {name: _value(name, text) for name, text in _pairs("--set", sets).items()}
-    return Overrides(params, _pairs("--input", inputs), seed)
+    params = {name: _value(name, text) for name, text in pairs("--set", sets).items()}
+    return Overrides(params, pairs("--input", inputs), seed)

@@ -1,0 +1,50 @@
+"""The command that turns an ONNX model into a workload."""
+
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..core.errors import UsageError
+from . import options
+
+
+class _Float(StrEnum):
+    F32 = "f32"
+    F16 = "f16"
+
+
+def import_model(
+    model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The model.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.yaml", help="The workload. Its weights go beside it.")
+    ],
+    dims: Annotated[list[str] | None, typer.Option("--dim", metavar="NAME=SIZE", help="Fix a symbolic size.")] = None,
+    dtype: Annotated[_Float | None, typer.Option(case_sensitive=False, help="Convert every float to this.")] = None,
+    layers: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write each distinct kernel as a workload of its own.")
+    ] = None,
+) -> None:
+    """Turn an ONNX model into a workload."""
+    sizes = {name: _size(name, text) for name, text in options.pairs("--dim", dims).items()}
+    if not find_spec("onnx"):
+        raise UsageError("import needs aclrun's `onnx` extra: pip install onnx")
+    from ..core.dtypes import DType
+    from ..interop.onnx_import import files
+    from ..report.terminal import say
+    from ..suite.session import run_command
+
+    summary = files.import_model(model, output, sizes, DType(dtype) if dtype else None, layers)
+    weights = f", with its weights in {summary.weights}" if summary.weights else ""
+    say(f"Wrote {output}{weights}. Operators: {summary.operators}. Kernels: {summary.kernels}.")
+    if layers:
+        say(f"Wrote the distinct kernels to {layers}. Workloads: {summary.layers}.")
+    say(f"Run it with: {run_command(str(output))}")
+
+
+def _size(name: str, text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise UsageError(f"--dim {name}: a size is a whole number from 0, not '{text}'")
+    return int(text)

@@ -1,0 +1,4 @@
+"""ONNX models to workloads. It needs the `onnx` extra.
+
+reading -> translation (folding, converters/) -> patterns/ -> writing, which `conversion` puts together.
+"""

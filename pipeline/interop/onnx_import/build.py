@@ -1,0 +1,185 @@
+"""Makes values. The planner's rules type them, work on constants is done at once, and needless steps are left out."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...core import limits
+from ...core.dtypes import DType
+from ...core.errors import Refusal, WorkloadError
+from ...core.tensor import Layout, Shape, Tensor
+from ...planner.graph import Graph, typed_node
+from ...verifier.reference import end_to_end
+from ...workload.arrays import convert
+from ...workload.cases import read_step
+from ...workload.source import Place, Source
+from .values import CONSTANT, EXPAND, Unconvertible, Value
+
+IMAGE_OPERATORS = ("conv2d", "depthwise_conv2d", "pool2d", "resize")
+"""Their first operand is always nchw here."""
+
+_NOWHERE = Place(Source("<import>", None))
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1}
+
+
+def checked(shape: Iterable[int]) -> Shape:
+    sizes = tuple(map(int, shape))
+    if len(sizes) > limits.RANK or min(sizes, default=1) < 1:
+        raise Unconvertible(f"a tensor would be {list(sizes)}, and has up to {limits.RANK} sizes, each from 1")
+    return sizes
+
+
+def constant(data: ArrayLike, dtype: DType) -> Value:
+    try:
+        array = convert(np.asarray(data), DType.F32 if dtype.is_float else dtype)
+    except Refusal as refusal:
+        raise Unconvertible(f"in a constant, {refusal.message}") from None
+    return Value(CONSTANT, checked(array.shape), dtype, data=array)
+
+
+def apply(op: str, *operands: Value, **attributes: Any) -> Value:
+    """An attribute that is None is left out."""
+    value = Value(op, (), DType.F32, operands, {name: each for name, each in attributes.items() if each is not None})
+    names = [*(f"operand {at + 1}" for at in range(len(operands))), *value.parameters]
+    layouts = {names[0]: Layout.NCHW} if op in IMAGE_OPERATORS else {}
+    sources = dict(zip(names, value.sources, strict=True))
+    tensors = {name: Tensor(name, each.shape, each.dtype, layouts.get(name)) for name, each in sources.items()}
+    entry = {"op": op, "in": names[: len(operands)], **value.settled, **{name: name for name in value.parameters}}
+    try:
+        node = typed_node(0, read_step(entry, 0, _NOWHERE), "result", tensors)
+    except WorkloadError as error:
+        raise Unconvertible(error.problems[0].message.split("; nothing is")[0].split(". It takes")[0]) from None
+    value.shape, value.dtype = checked(node.result.shape), node.result.dtype
+    known = {tensors[name]: each.data for name, each in sources.items() if each.data is not None}
+    # Quantized weights stay small, and may yet meet a quantized operand.
+    if len(known) < len(sources) or op == "dequantize":
+        return value
+    return constant(end_to_end(Graph((), (node,), {}), known)[node.result], value.dtype)
+
+
+def _compact(value: Value) -> Value:
+    """The smallest value that broadcasts to the same elements."""
+    if value.op == EXPAND:
+        return value.operands[0]
+    if (data := value.data) is None:
+        return value
+    for axis in range(data.ndim):
+        if (data == (first := data.take([0], axis))).all() and (np.signbit(data) == np.signbit(first)).all():
+            data = first
+    data = data.reshape(()) if data.size == 1 else data
+    return Value(CONSTANT, data.shape, value.dtype, data=data, name=value.name)
+
+
+def elementwise(op: str, *given: Value | float, **attributes: Any) -> Value:
+    """A number takes the dtype of the first value. Broadcasts are put off until after the operator."""
+    dtype = next(each.dtype for each in given if isinstance(each, Value))
+    full = [each if isinstance(each, Value) else constant(each, dtype) for each in given]
+    operands = list(map(_compact, full))
+    if op in ("add", "mul"):
+        operands.sort(key=lambda operand: operand.op == CONSTANT)
+    if op in _NEUTRAL and operands[1].number == _NEUTRAL[op]:
+        result = operands[0]
+    elif op == "where" and operands[0].number is not None:
+        result = operands[1 if operands[0].number else 2]
+    elif op == "div" and operands[0].number == 1 and operands[1].op == "sqrt":
+        result = apply("rsqrt", *operands[1].operands)
+    else:
+        result = apply(op, *operands, **attributes)
+    return expand(result, np.broadcast_shapes(*(each.shape for each in full)))
+
+
+add, sub, mul, div = (partial(elementwise, op) for op in ("add", "sub", "mul", "div"))
+
+
+def _is_truth(x: Value) -> bool:
+    return x.op in ("less", "equal") or (x.op == "cast" and _is_truth(x.operands[0]))
+
+
+def cast(x: Value, to: DType) -> Value:
+    if x.op == "cast" and (_is_truth(x) or np.can_cast(x.operands[0].dtype.numpy, x.dtype.numpy)):
+        x = x.operands[0]
+    return x if x.dtype is to else elementwise("cast", x, to=to.value)
+
+
+def compare(op: str, a: Value | float, b: Value | float) -> Value:
+    return cast(elementwise(op, a, b), DType.U8)
+
+
+def where(truth: Value, a: Value | float, b: Value | float, dtype: DType) -> Value:
+    return elementwise("where", cast(truth, dtype), a, b)
+
+
+def reshape(x: Value, shape: Iterable[int]) -> Value:
+    sizes = checked(shape)
+    x = x.operands[0] if x.op == "reshape" else x
+    return x if sizes == x.shape else apply("reshape", x, shape=list(sizes))
+
+
+def along(x: Value, axis: int, rank: int) -> Value:
+    """A vector, as it broadcasts along one axis of `rank`. A lone value gets rank 0."""
+    size = math.prod(x.shape)
+    return reshape(x, [size if at == axis % rank else 1 for at in range(rank)] if size > 1 else ())
+
+
+def transpose(x: Value, perm: Iterable[int]) -> Value:
+    order = list(perm)
+    if x.op == "transpose":
+        x, order = x.operands[0], [x.attributes["perm"][axis] for axis in order]
+    return x if order == sorted(order) else apply("transpose", x, perm=order)
+
+
+def expand(x: Value, shape: Iterable[int]) -> Value:
+    sizes = checked(shape)
+    x = x.operands[0] if x.op == EXPAND else x
+    if x.data is not None:
+        return x if sizes == x.shape else Value(CONSTANT, sizes, x.dtype, data=np.broadcast_to(x.data, sizes))
+    return reshape(x, sizes) if math.prod(sizes) == math.prod(x.shape) else Value(EXPAND, sizes, x.dtype, (x,))
+
+
+def take(x: Value, axis: int, positions: Sequence[int]) -> Value:
+    """Fixed positions along an axis: a slice where they are evenly spaced."""
+    checked([len(positions)])
+    start, step = positions[0], (positions[1] - positions[0] if len(positions) > 1 else 1) or 1
+    spaced = range(start, start + step * len(positions), step)
+    if list(positions) != list(spaced):
+        return apply("gather", x, constant(positions, DType.S32), axis=axis)
+    if spaced == range(x.shape[axis]):
+        return x
+    stop = spaced[-1] + (1 if step > 0 else -1)
+    return apply("slice", x, axis=axis, start=start, stop=None if stop < 0 else stop, step=None if step == 1 else step)
+
+
+def spans(sizes: Iterable[int]) -> list[range]:
+    """The positions of parts that lie one after another."""
+    return [range(*ends) for ends in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+
+
+def concat(parts: Sequence[Value], axis: int) -> Value:
+    return parts[0] if len(parts) == 1 else apply("concat", *parts, axis=axis)
+
+
+def pad(x: Value, widths: Sequence[Sequence[int]], value: float = 0) -> Value:
+    """A negative width crops."""
+    for axis, (before, after) in enumerate(widths):
+        x = take(x, axis, range(max(-before, 0), x.shape[axis] + min(after, 0)))
+    added = [[max(width, 0) for width in pair] for pair in widths]
+    return apply("pad", x, widths=added, value=value or None) if np.any(added) else x
+
+
+def reduce(x: Value, mode: str, axes: Iterable[int]) -> Value:
+    """The axes stay, with size 1. Narrow integers are widened for it."""
+    chosen = sorted({axis % x.rank for axis in axes if x.shape[axis] > 1})
+    if not chosen:
+        return x
+    wide = x if x.dtype.is_float else cast(x, DType.S32)
+    return cast(apply("reduce", wide, mode=mode, axes=chosen, keepdims=True), x.dtype)
+
+
+def normalize(op: str, x: Value, epsilon: float) -> Value:
+    """Over the last axis, with a gain of 1. A pattern moves a gain and a bias that follow into it."""
+    return apply(op, x, constant(np.ones(x.shape[-1:]), x.dtype), epsilon=epsilon)

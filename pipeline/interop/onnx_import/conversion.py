@@ -1,0 +1,72 @@
+"""A model in memory to a workload in memory."""
+
+from collections.abc import Mapping
+
+import onnx
+
+from ...core.dtypes import DType
+from ...core.errors import AclrunError, WorkloadError, printable
+from ...planner.fusion import make_plan
+from ...planner.graph import build_graph
+from ...planner.groups import Plan
+from ...suite.collection import single_case
+from ...workload.cases import PREVIOUS, Overrides
+from . import reading
+from .converters import quantized
+from .default_data import default_data
+from .patterns import optimized
+from .translation import Translation
+from .values import Unconvertible, Value
+from .writing import Imported, Writer
+
+_MOST_NODES_SHOWN = 5
+
+
+class NotImported(AclrunError):
+    """Why a model cannot become a workload: one line for each reason."""
+
+    def __init__(self, reasons: list[str]) -> None:
+        super().__init__(reasons)
+        self.reasons = reasons
+
+    def __str__(self) -> str:
+        return "\n  ".join(["the model cannot be imported, and nothing was written:", *map(printable, self.reasons)])
+
+
+def convert(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | None = None) -> tuple[Imported, Plan]:
+    """`floats` is a dtype for all of the model's floats. Raises NotImported."""
+    try:
+        imported = _converted(model, dims, floats)
+        return imported, make_plan(build_graph(single_case(imported.workload, Overrides())))
+    except Unconvertible as error:
+        raise NotImported([str(error)]) from None
+    except WorkloadError as error:
+        raise NotImported([problem.message for problem in error.problems]) from None
+
+
+def _converted(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | None) -> Imported:
+    reading.check_opset(model)
+    if floats is DType.F16 and any(node.op_type in quantized.CONVERTERS for node in model.graph.node):
+        raise Unconvertible("it is quantized, and its sums would overflow f16; --dtype f16 is for float models")
+    inputs = reading.inputs(model, dims, floats)
+    names = [output.name for output in model.graph.output]
+    for name in (*inputs, *names):
+        if name in ("", PREVIOUS) or name.startswith("$"):
+            raise Unconvertible(f"an input or output is called '{name}'; a name is not _, and does not begin with $")
+    translation = Translation(model, floats)
+    slots = translation.outputs(inputs)
+    if translation.refused:
+        raise NotImported([f"{op}: {why} ({_listed(list(nodes))})" for (op, why), nodes in translation.refused.items()])
+    results = optimized(slot.value(floats) for slot in slots if slot)
+    given = {name: slot.content for name, slot in inputs.items() if isinstance(slot.content, Value)}
+    data = default_data(inputs, results)
+    imported = Writer(given, dict(zip(names, results, strict=True))).written()
+    for name, entry in data.items():
+        imported.workload["tensors"][name] |= entry
+    return imported
+
+
+def _listed(nodes: list[str]) -> str:
+    shown = ", ".join(f"'{name}'" for name in nodes[:_MOST_NODES_SHOWN])
+    more = f" and {len(nodes) - _MOST_NODES_SHOWN} more" if nodes[_MOST_NODES_SHOWN:] else ""
+    return f"node{'s' * (len(nodes) > 1)} {shown}{more}"

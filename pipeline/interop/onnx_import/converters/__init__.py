@@ -1,0 +1,17 @@
+"""One function for each ONNX operator, in one file per family. Others go through the bodies that ONNX defines."""
+
+from collections.abc import Callable, Sequence
+
+from ..node import Node
+from ..values import Value
+from . import elementwise, images, movement, products, quantized, reductions, resizing
+
+CONVERTERS: dict[str, Callable[[Node], Value | Sequence[Value]]] = {
+    **elementwise.CONVERTERS,
+    **movement.CONVERTERS,
+    **reductions.CONVERTERS,
+    **products.CONVERTERS,
+    **images.CONVERTERS,
+    **resizing.CONVERTERS,
+    **quantized.CONVERTERS,
+}

@@ -1,0 +1,152 @@
+"""Operators that only move elements."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ....core.dtypes import DType
+from .. import build
+from ..build import add, along, compare, constant, elementwise, mul, reshape, take, transpose, where
+from ..node import Node, fixed_shape, within
+from ..values import Unconvertible, Value
+
+
+def _reshaped(*names: str) -> Callable[[Node], Value]:
+    return lambda node: reshape(node[0], node.shape_from(*names))
+
+
+def _transpose(node: Node) -> Value:
+    x = node[0]
+    return transpose(x, node.get("perm", reversed(range(x.rank))))
+
+
+def _slice(node: Node) -> Value:
+    x, starts = node[0], node.get("starts")
+    axes = within(node.get("axes", range(len(starts))), x.rank)
+    for axis, start, stop, step in zip(axes, starts, node.get("ends"), node.get("steps", [1] * len(axes)), strict=True):
+        # Going backwards from before the first element, Python takes nothing, and ONNX takes the first.
+        x = take(x, axis, range(x.shape[axis])[max(start, -x.shape[axis]) : stop : step])
+    return x
+
+
+def _split(node: Node) -> list[Value]:
+    x = node[0]
+    axis = node.axis(x.rank)
+    node.shape_from("split", "num_outputs")
+    sizes = [(fixed_shape(result) or x.shape)[axis] for result in node.results]
+    # An empty part becomes a constant, whatever is given for it.
+    return [take(x, axis, span or [0]) for span in build.spans(sizes)]
+
+
+def _concat(node: Node) -> Value:
+    node.accept("inputs")
+    parts = [node[position] for position, slot in enumerate(node.slots) if slot and 0 not in slot.shape]
+    return build.concat(parts, node.axis(parts[0].rank))
+
+
+def _tile(node: Node) -> Value:
+    x = node[0]
+    for axis, size in enumerate(node.shape_from("repeats")):
+        x = take(x, axis, (np.arange(size) % x.shape[axis]).tolist())
+    return x
+
+
+def _pad(node: Node) -> Value:
+    x, pads, mode = node[0], node.get("pads"), node.get("mode")
+    value = node.number("value" if node.version < 11 else "constant_value", 0)
+    widths = [(0, 0)] * x.rank
+    for position, axis in enumerate(within(node.get("axes", range(x.rank)), x.rank)):
+        widths[axis] = tuple(pads[position :: len(pads) // 2])
+    if mode == "constant":
+        return build.pad(x, widths, value + 0)
+    if mode not in ("edge", "reflect", "wrap") or min(pads) < 0:
+        raise Unconvertible(f"mode={mode} with pads={pads} is not supported")
+    for axis, pair in enumerate(widths):
+        x = take(x, axis, np.pad(np.arange(x.shape[axis]), pair, mode).tolist())
+    return x
+
+
+def _gather(node: Node) -> Value:
+    table, indices = node[0], node[1]
+    axis = node.axis(table.rank)
+    if indices.data is None:
+        return build.apply("gather", table, indices, axis=axis or None)
+    size = table.shape[axis]
+    if not -size <= indices.data.min() <= indices.data.max() < size:
+        raise Unconvertible(f"an index is outside the axis of {size}")
+    taken = take(table, axis, (indices.data.ravel() % size).tolist())
+    return reshape(taken, (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :]))
+
+
+def _at_coordinates(table: Value, coordinates: Sequence[Value]) -> Value:
+    """Indexes the leading axes together. A negative coordinate counts from the end."""
+    offset, leading = constant(0, DType.S32), table.shape[: len(coordinates)]
+    for coordinate, size in zip(coordinates, leading, strict=True):
+        from_front = where(compare("less", coordinate, 0), add(coordinate, size), coordinate, DType.S32)
+        offset = add(mul(offset, size), elementwise("clamp", from_front, min=0, max=size - 1))
+    return build.apply("gather", reshape(table, (math.prod(leading), *table.shape[len(leading) :])), offset)
+
+
+def positions(shape: Sequence[int], axis: int) -> Value:
+    """Each element's coordinate along an axis, as it broadcasts to the shape."""
+    return along(constant(np.arange(shape[axis]), DType.S32), axis, len(shape))
+
+
+def _gather_elements(node: Node) -> Value:
+    table, indices = node[0], node[1]
+    axis = node.axis(table.rank)
+    return _at_coordinates(table, [indices if at == axis else positions(indices.shape, at) for at in range(table.rank)])
+
+
+def _gather_nd(node: Node) -> Value:
+    table, indices = node[0], node[1]
+    *outer, depth = indices.shape
+    batches = [positions(outer, axis) for axis in range(node.get("batch_dims", 0))]
+    return _at_coordinates(table, [*batches, *(reshape(take(indices, len(outer), [at]), outer) for at in range(depth))])
+
+
+def _triangle(node: Node) -> Value:
+    x, k = node[0], node.number("k", 0)
+    below = np.tri(x.shape[-2], x.shape[-1], k - 1 if node.get("upper") else k, bool)
+    return where(constant(~below if node.get("upper") else below, DType.U8), x, 0, x.dtype)
+
+
+def _blocks(to_space: bool, node: Node) -> Value:
+    x, size = node[0], node.get("blocksize")
+    result = node.shape_from()
+    batch, channels, height, width = x.shape if to_space else result
+    channels //= size * size
+    depth: Any = {
+        "DCR": ((batch, size, size, channels, height, width), (0, 3, 4, 1, 5, 2)),
+        "CRD": ((batch, channels, size, size, height, width), (0, 1, 4, 2, 5, 3)),
+    }.get(mode := node.get("mode", "DCR"))
+    if not depth:
+        raise Unconvertible(f"the attribute mode={mode} is not supported")
+    split, perm = depth
+    if to_space:
+        return reshape(transpose(reshape(x, split), perm), result)
+    return reshape(transpose(reshape(x, [split[axis] for axis in perm]), np.argsort(perm).tolist()), result)
+
+
+CONVERTERS: dict[str, Callable[[Node], Value | Sequence[Value]]] = {
+    "Reshape": _reshaped("shape", "allowzero"),
+    "Flatten": _reshaped("axis"),
+    "Squeeze": _reshaped("axes"),
+    "Unsqueeze": _reshaped("axes"),
+    "Expand": lambda node: build.expand(node[0], node.shape_from("shape")),
+    "Transpose": _transpose,
+    "Slice": _slice,
+    "Split": _split,
+    "Concat": _concat,
+    "Tile": _tile,
+    "Pad": _pad,
+    "Gather": _gather,
+    "GatherElements": _gather_elements,
+    "GatherND": _gather_nd,
+    "Trilu": _triangle,
+    "DepthToSpace": partial(_blocks, True),
+    "SpaceToDepth": partial(_blocks, False),
+}

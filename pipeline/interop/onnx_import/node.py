@@ -1,0 +1,170 @@
+"""An ONNX node as a converter sees it. It notes what was read, so that nothing is ignored in silence."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from ...core.dtypes import Array, DType
+from ...core.tensor import Shape
+from . import build
+from .values import Unconvertible, Value
+
+_DTYPES: dict[int, DType] = {
+    TensorProto.FLOAT: DType.F32,
+    TensorProto.FLOAT16: DType.F16,
+    TensorProto.INT8: DType.S8,
+    TensorProto.UINT8: DType.U8,
+    TensorProto.BOOL: DType.U8,
+    TensorProto.INT16: DType.S16,
+    TensorProto.INT32: DType.S32,
+    TensorProto.INT64: DType.S32,
+}
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16)
+
+
+def dtype_of(element: int, floats: DType | None) -> DType:
+    """What an ONNX element type becomes. `floats` is the dtype that the user wants for every float."""
+    if floats and element in _FLOATS:
+        return floats
+    if element not in _DTYPES:
+        name = TensorProto.DataType.Name(element).lower() if element in TensorProto.DataType.values() else element
+        raise Unconvertible(f"no dtype holds {name}" + "; --dtype f32 converts it" * (element in _FLOATS))
+    return _DTYPES[element]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """What an ONNX name stands for. A constant keeps its ONNX type, as shape arithmetic needs all 64 bits."""
+
+    element: int
+    shape: Shape
+    content: Array | Value
+    name: str = ""
+
+    @staticmethod
+    def of(array: Array, name: str = "") -> "Slot":
+        return Slot(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape, array, name)
+
+    @property
+    def type(self) -> onnx.TypeProto:
+        return helper.make_tensor_type_proto(self.element, self.shape)
+
+    def value(self, floats: DType | None) -> Value:
+        if isinstance(self.content, Value):
+            return self.content
+        value = build.constant(self.content, dtype_of(self.element, floats))
+        value.name = self.name
+        return value
+
+
+def zeros(element: int, shape: Shape) -> Array:
+    """They take no memory."""
+    return np.broadcast_to(np.zeros((), helper.tensor_dtype_to_np_dtype(element)), shape)
+
+
+def fixed_shape(described: onnx.TypeProto | None) -> Shape | None:
+    if described is None or not described.tensor_type.HasField("shape"):
+        return None
+    sizes = described.tensor_type.shape.dim
+    return tuple(size.dim_value for size in sizes) if all(size.HasField("dim_value") for size in sizes) else None
+
+
+def _plain(attribute: onnx.AttributeProto) -> Any:
+    value = helper.get_attribute_value(attribute)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+class Node:
+    def __init__(
+        self,
+        proto: onnx.NodeProto,
+        schema: onnx.defs.OpSchema,
+        slots: Sequence[Slot | None],
+        inferred: Mapping[str, onnx.TypeProto],
+        floats: DType | None,
+    ) -> None:
+        self.proto, self.slots, self.floats = proto, slots, floats
+        self.version = schema.since_version
+        self.results = [inferred.get(name) for name in proto.output]
+        """The types that ONNX infers for the outputs."""
+        self._positions = {formal.name: position for position, formal in enumerate(schema.inputs)}
+        self._defaults = {
+            name: _plain(each.default_value) for name, each in schema.attributes.items() if each.default_value.type
+        }
+        self._attributes = self._defaults | {attribute.name: _plain(attribute) for attribute in proto.attribute}
+        self._read: set[str | int | None] = set()
+
+    def optional(self, position: int) -> Value | None:
+        self._read.add(position)
+        slot = self.slots[position] if position < len(self.slots) else None
+        return slot.value(self.floats) if slot else None
+
+    def __getitem__(self, position: int) -> Value:
+        if not (value := self.optional(position)):
+            raise Unconvertible(f"its input {position + 1} is missing")
+        return value
+
+    def __iter__(self) -> Iterator[Value]:
+        return (self[position] for position in range(len(self.slots)))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """An attribute, or the constant input that has taken its place in later opsets, as numbers and lists."""
+        position = self._positions.get(name)
+        self.accept(name)
+        if position is None:
+            return self._attributes.get(name, default)
+        if position >= len(self.slots) or not (slot := self.slots[position]):
+            return default
+        if isinstance(slot.content, Value):
+            raise Unconvertible(f"'{name}' is not known until the model runs, and must be a constant")
+        return slot.content.tolist()
+
+    def number(self, name: str, default: Any = None) -> Any:
+        value = self.get(name, default)
+        if isinstance(value, list) and np.size(value) != 1:
+            raise Unconvertible(f"'{name}' must be one number")
+        return np.ravel(value).item() if isinstance(value, list) else value
+
+    def axis(self, rank: int) -> int:
+        (axis,) = within([self.number("axis")], rank)
+        return axis
+
+    def accept(self, *names: str) -> None:
+        """Marks attributes and inputs that need no reading: they have no effect here, or are seen in the result."""
+        self._read.update(names, map(self._positions.get, names))
+
+    def shape_from(self, *names: str) -> Shape:
+        """The result's shape, which ONNX works out from these attributes and inputs."""
+        for name in names:
+            self.get(name)
+        if (shape := fixed_shape(self.results[0])) is None:
+            raise Unconvertible("ONNX cannot infer its shape")
+        return shape
+
+    @property
+    def element(self) -> int:
+        """The result's ONNX type."""
+        return int(self.results[0].tensor_type.elem_type) if self.results[0] else TensorProto.UNDEFINED
+
+    @property
+    def dtype(self) -> DType:
+        return dtype_of(self.element, self.floats)
+
+    def check_all_read(self) -> None:
+        for name, value in self._attributes.items():
+            if name not in self._read and value != self._defaults.get(name):
+                raise Unconvertible(f"the attribute {name}={value} is not supported")
+        for name, position in self._positions.items():
+            if position not in self._read and position < len(self.slots) and self.slots[position]:
+                raise Unconvertible(f"the input '{name}' is not supported")
+
+
+def within(axes: Sequence[int], rank: int) -> list[int]:
+    """The axes, counted from the front."""
+    if not all(-rank <= axis < rank for axis in axes):
+        raise Unconvertible(f"the axes {list(axes)} are not all among {rank}")
+    return [axis % rank for axis in axes]

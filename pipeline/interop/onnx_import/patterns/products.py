@@ -1,0 +1,56 @@
+"""Moves constant work into convolutions, and finds products of quantized values."""
+
+import math
+
+from ....core.dtypes import DType
+from ..build import add, along, apply, cast, expand, mul, reshape
+from ..values import CONSTANT, Value
+
+
+def _varies_only_along(value: Value, axis: int, rank: int) -> bool:
+    shape = (1,) * (rank - value.rank) + value.shape
+    return len(shape) == rank and math.prod(shape) == shape[axis]
+
+
+def into_convolution(value: Value) -> Value | None:
+    """A factor or a term for each channel, as batch norm leaves, goes into the weights and the bias."""
+    if value.op not in ("mul", "add") or not value.dtype.is_float:
+        return None
+    image, other = value.operands
+    conv = image.operands[0] if image.op == "reshape" and image.operands[0].shape[:2] == image.shape[:2] else image
+    if conv.op != "conv2d" or other.op != CONSTANT or not _varies_only_along(other, 1, image.rank):
+        return None
+    x, weights, *bias = conv.operands
+    vector = expand(along(other, 0, 1), conv.shape[1:2])
+    if value.op == "add":
+        bias = [add(bias[0], vector) if bias else vector]
+    elif weights.op == CONSTANT:
+        weights, bias = mul(weights, along(vector, 0, 4)), [mul(each, vector) for each in bias]
+    else:
+        return None
+    return reshape(apply("conv2d", x, weights, *bias, **conv.attributes), image.shape)
+
+
+def on_integers(value: Value) -> Value | None:
+    """A product of dequantized values is the dequantized product, if no scale varies along the sum."""
+    if value.op not in ("matmul", "conv2d") or any(each.op != "dequantize" for each in value.operands[:2]):
+        return None
+    x, weights, *bias = value.operands
+    if value.op == "conv2d":
+        kept, channels, names = 0, 1, ("input_zero_point", "weight_zero_point")
+    else:
+        kept, channels, names = -2 if value.attributes.get("adj_rhs") else -1, -1, ("lhs_zero_point", "rhs_zero_point")
+    if any(each.rank for each in x.parameters.values()) or min(x.rank, weights.rank) < 2:
+        return None
+    if not all(_varies_only_along(each, kept, weights.rank) for each in weights.parameters.values()):
+        return None
+    zeros = {
+        name: along(zero, 0, 1)
+        for name, side in zip(names, (x, weights), strict=True)
+        if (zero := side.parameters.get("zero_point"))
+    }
+    sums = apply(value.op, x.operands[0], weights.operands[0], **value.attributes, **zeros)
+    x_scale, weight_scale = (cast(side.parameters["scale"], DType.F32) for side in (x, weights))
+    scale = mul(x_scale, along(weight_scale, channels, sums.rank))
+    result = apply("dequantize", sums, **x.settled, scale=scale)
+    return add(result, along(bias[0], 1, 4)) if bias else result

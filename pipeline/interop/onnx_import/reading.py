@@ -1,0 +1,72 @@
+"""Reads a model's file, and fixes the shapes of its inputs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnx
+
+from ...core.dtypes import DType
+from ...core.errors import UsageError, suggestion
+from .build import checked
+from .folding import first_line
+from .node import Slot, dtype_of, zeros
+from .translation import opsets_of
+from .values import INPUT, Unconvertible, Value
+
+FIRST_OPSET = 9
+_MOST_SIZE = 2**31 - 1
+
+
+def load(path: Path) -> onnx.ModelProto:
+    """With its external weight files, which ONNX looks for only in the model's folder."""
+    try:
+        model = onnx.load(path, format="protobuf")
+    except Exception as error:  # Protobuf and ONNX each have errors of their own.
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or first_line(error)}") from None
+    if not model.graph.output:
+        raise UsageError(f"cannot read {path}: it is no ONNX model with an output")
+    return model
+
+
+def check_opset(model: onnx.ModelProto) -> None:
+    latest = onnx.defs.onnx_opset_version()
+    if not FIRST_OPSET <= (opset := opsets_of(model).get("", FIRST_OPSET)) <= latest:
+        raise Unconvertible(f"it has opset {opset}, and those from {FIRST_OPSET} to {latest} are read")
+
+
+def _sizes(declared: onnx.ValueInfoProto) -> list[int | str]:
+    """A size that is open and has no name is called after its input and axis."""
+    if not declared.type.tensor_type.HasField("shape"):
+        raise Unconvertible(f"the input '{declared.name}' is no tensor of a stated rank")
+    return [
+        size.dim_value
+        if size.HasField("dim_value") and size.dim_value >= 0
+        else size.dim_param or f"{declared.name}.{at}"
+        for at, size in enumerate(declared.type.tensor_type.shape.dim)
+    ]
+
+
+def inputs(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | None) -> dict[str, Slot]:
+    """Those without weights as their default. One with no elements, such as an empty cache, is a constant."""
+    weights = {each.name for each in model.graph.initializer}
+    declared = [each for each in model.graph.input if each.name not in weights]
+    symbols = list(dict.fromkeys(size for each in declared for size in _sizes(each) if isinstance(size, str)))
+    for name in dims.keys() - symbols:
+        raise Unconvertible(f"it has no size called '{name}'{suggestion(name, symbols) or '; all are fixed'}")
+    if missing := [name for name in symbols if name not in dims]:
+        raise Unconvertible(f"some sizes are open; fix each with --dim NAME=SIZE: {', '.join(missing)}")
+    slots = {}
+    for each in declared:
+        shape = tuple(dims[size] if isinstance(size, str) else size for size in _sizes(each))
+        element = each.type.tensor_type.elem_type
+        try:
+            dtype = dtype_of(element, floats)
+            if max(shape, default=0) > _MOST_SIZE:
+                raise Unconvertible(f"a size is over {_MOST_SIZE:,}")
+            if 0 in shape:
+                slots[each.name] = Slot.of(zeros(element, shape))
+            else:
+                slots[each.name] = Slot(element, shape, Value(INPUT, checked(shape), dtype, name=each.name))
+        except Unconvertible as error:
+            raise Unconvertible(f"the input '{each.name}': {error}") from None
+    return slots

@@ -1,0 +1,266 @@
+"""Walks a model's nodes in order. Each is worked out on constants, converted, or replaced by its function body."""
+
+import math
+from collections import ChainMap, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ...core import limits
+from ...core.dtypes import Array, DType
+from .converters import CONVERTERS
+from .folding import evaluate, first_line
+from .node import Node, Slot, dtype_of, fixed_shape, zeros
+from .values import INPUT, Unconvertible, Value
+
+_READS_ONLY_THE_TYPE = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
+_USUALLY_CONSTANT = (*_READS_ONLY_THE_TYPE, "Constant", "ConstantOfShape", "If", "Mod", "Range")
+_NEVER_FOLDED = ("Bernoulli", "DequantizeLinear", "Dropout", "If", "Loop", "Multinomial", "Scan", "Random")
+_MOST_SHAPE_VALUES = 1024
+"""A constant up to this size may hold sizes, so shape inference gets to see it."""
+_MOST_FOLDED_ELEMENTS = 2**31
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """A name whose slot is None comes from a node that was refused."""
+
+    slots: MutableMapping[str, Slot | None]
+    opsets: Mapping[str, int]
+    attributes: Mapping[str, onnx.AttributeProto] = field(default_factory=dict)
+    """Those of the function's caller."""
+    caller: onnx.NodeProto | None = None
+    """The user's node, inside the body that ONNX defines for it."""
+    depth: int = 0
+
+
+def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    return {_domain(each.domain): each.version for each in owner.opset_import}
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _names_read(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        yield from (output.name for output in attribute.g.output)
+        for inner in attribute.g.node:
+            yield from _names_read(inner)
+
+
+class Translation:
+    def __init__(self, model: onnx.ModelProto, floats: DType | None) -> None:
+        self._model, self._floats = model, floats
+        self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self.refused: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        """The nodes' names, by operator and reason."""
+
+    def outputs(self, inputs: Mapping[str, Slot | None]) -> list[Slot | None]:
+        return self._graph(self._model.graph, _Scope(dict(inputs), opsets_of(self._model)))
+
+    def _graph(self, graph: onnx.GraphProto, scope: _Scope) -> list[Slot | None]:
+        for weights in graph.initializer:
+            try:
+                scope.slots[weights.name] = Slot.of(numpy_helper.to_array(weights), weights.name)
+            except (ValueError, TypeError, KeyError) as error:
+                raise Unconvertible(f"the weights '{weights.name}' are damaged: {first_line(error)}") from None
+        return self._body(graph.node, [output.name for output in graph.output], scope)
+
+    def _body(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Slot | None]:
+        if scope.depth > limits.NESTING:
+            raise Unconvertible(f"functions and branches nest over {limits.NESTING} deep")
+        needed, live = set(outputs), []
+        for node in reversed(nodes):
+            if needed.intersection(filter(None, node.output)):
+                needed.update(_names_read(node))
+                live.append(node)
+        for node in reversed(live):
+            self._step(_bound(node, scope.attributes), needed, scope)
+        return _looked_up(outputs, scope)
+
+    def _step(self, node: onnx.NodeProto, needed: Collection[str], scope: _Scope) -> None:
+        inferred: dict[str, onnx.TypeProto] = {}
+        try:
+            results = self._results(node, [name if name in needed else "" for name in node.output], scope, inferred)
+        except Unconvertible as error:
+            blamed = scope.caller or node
+            operator = ".".join(filter(None, (blamed.domain, blamed.op_type)))
+            self.refused[operator, str(error)][blamed.name or blamed.output[0]] = None
+            results = [self._stand_in(inferred.get(name)) for name in node.output]
+        for name, slot in zip(node.output, [*results, *[None] * len(node.output)], strict=False):
+            if name:
+                scope.slots[name] = slot
+            if slot and isinstance(slot.content, Value) and not scope.caller:
+                slot.content.name = slot.content.name or name
+
+    def _stand_in(self, described: onnx.TypeProto | None) -> Slot | None:
+        """For a refused node's result, so that the nodes after it are checked too."""
+        if described is None or (shape := fixed_shape(described)) is None:
+            return None
+        element = described.tensor_type.elem_type
+        try:
+            return Slot(element, shape, Value(INPUT, shape, dtype_of(element, self._floats)))
+        except Unconvertible:
+            return None
+
+    def _results(
+        self, node: onnx.NodeProto, wanted: Sequence[str], scope: _Scope, inferred: dict[str, onnx.TypeProto]
+    ) -> Sequence[Slot | None]:
+        """Fills `inferred` on the way, also for a node that is then refused."""
+        slots = _looked_up(node.input, scope)
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            return self._call(function, function.attribute_proto, node, slots, wanted, scope)
+        opset = scope.opsets.get(node.domain, 0)
+        if node.domain or not onnx.defs.has(node.op_type, opset):
+            raise Unconvertible("the operator is not supported")
+        schema: Any = onnx.defs.get_schema(node.op_type, opset)
+        has_body = schema.has_function or schema.has_context_dependent_function
+        given = {name: slot for name, slot in zip(node.input, slots, strict=True) if slot}
+        if set(filter(None, node.input)) - set(given):
+            if has_body or node.op_type in (*CONVERTERS, *_USUALLY_CONSTANT):
+                return []
+            raise Unconvertible("the operator is not supported")
+        if node.op_type == "If":
+            return self._branch(node, slots, scope)
+        inferred |= _inferred(node, schema, given, scope)
+        if all(empty := [_if_empty(inferred.get(name)) for name in node.output]):
+            return empty
+        if (constants := _constants(node, slots)) is not None:
+            if any(math.prod(fixed_shape(each) or ()) > _MOST_FOLDED_ELEMENTS for each in inferred.values()):
+                raise Unconvertible(f"its constant result has over {_MOST_FOLDED_ELEMENTS:,} elements")
+            arrays = evaluate(node, scope.opsets, constants)
+            # A view of weights is still known by their name.
+            name = next(iter(given.values())).name if given else ""
+            return [Slot.of(arrays[output], name) if output else None for output in node.output]
+        if node.op_type in CONVERTERS:
+            return self._converted(Node(node, schema, slots, inferred, self._floats), wanted)
+        if not has_body:
+            raise Unconvertible("the operator is not supported")
+        defaults = [each.default_value for each in schema.attributes.values() if each.default_value.type]
+        inner = replace(scope, caller=scope.caller or node)
+        return self._call(_defined_body(node, schema, opset, slots), defaults, node, slots, wanted, inner)
+
+    def _converted(self, node: Node, wanted: Sequence[str]) -> list[Slot]:
+        made = CONVERTERS[node.proto.op_type](node)
+        node.check_all_read()
+        values = [made] if isinstance(made, Value) else made
+        for name in filter(None, wanted[len(values) :]):
+            raise Unconvertible(f"its output '{name}' is not supported")
+        slots = []
+        for value, described in zip(values, node.results, strict=False):
+            if empty := _if_empty(described):
+                slots.append(empty)
+                continue
+            if (shape := fixed_shape(described)) not in (None, value.shape):
+                raise Unconvertible(f"ONNX infers the shape {list(shape or ())}, and here it is {list(value.shape)}")
+            slots.append(Slot(described.tensor_type.elem_type if described else 0, value.shape, value))
+        return slots
+
+    def _branch(self, node: onnx.NodeProto, slots: Sequence[Slot | None], scope: _Scope) -> list[Slot | None]:
+        condition = slots[0].content if slots and slots[0] else None
+        if not isinstance(condition, np.ndarray):
+            raise Unconvertible("its condition is not known until the model runs, and must be a constant")
+        branches = {attribute.name: attribute.g for attribute in node.attribute}
+        taken = branches.get("then_branch" if condition.all() else "else_branch", onnx.GraphProto())
+        return self._graph(taken, replace(scope, slots=ChainMap({}, scope.slots), depth=scope.depth + 1))
+
+    def _call(
+        self,
+        function: onnx.FunctionProto,
+        defaults: Iterable[onnx.AttributeProto],
+        node: onnx.NodeProto,
+        slots: Sequence[Slot | None],
+        wanted: Sequence[str],
+        scope: _Scope,
+    ) -> list[Slot | None]:
+        passed = {formal: slot for formal, name, slot in zip(function.input, node.input, slots, strict=False) if name}
+        absent = set(function.input) - set(passed)
+        body = [_without(inner, absent) for inner in function.node]
+        attributes = {attribute.name: attribute for attribute in (*defaults, *node.attribute)}
+        inner = _Scope(passed, {**scope.opsets, **opsets_of(function)}, attributes, scope.caller, scope.depth + 1)
+        outputs = [formal if name else "" for formal, name in zip(function.output, wanted, strict=False)]
+        if any(wanted[len(outputs) :]):
+            raise Unconvertible("it has more outputs than its definition")
+        return self._body(body, outputs, inner)
+
+
+def _looked_up(names: Sequence[str], scope: _Scope) -> list[Slot | None]:
+    for name in names:
+        if name and name not in scope.slots:
+            raise Unconvertible(f"'{name}' is read, and nothing before makes it")
+    return [scope.slots[name] if name else None for name in names]
+
+
+def _if_empty(described: onnx.TypeProto | None) -> Slot | None:
+    shape = fixed_shape(described) or ()
+    return Slot.of(zeros(described.tensor_type.elem_type, shape)) if described and 0 in shape else None
+
+
+def _without(node: onnx.NodeProto, absent: Collection[str]) -> onnx.NodeProto:
+    copy = onnx.NodeProto()
+    copy.CopyFrom(node)
+    copy.input[:] = ["" if name in absent else name for name in node.input]
+    return copy
+
+
+def _bound(node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]) -> onnx.NodeProto:
+    """The node with the caller's attributes in place of references to them."""
+    bound = helper.make_node(
+        node.op_type, node.input, node.output, node.name, None, _domain(node.domain), node.overload
+    )
+    for attribute in node.attribute:
+        if source := given.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute:
+            bound.attribute.append(source)
+            bound.attribute[-1].name = attribute.name
+    return bound
+
+
+def _inferred(
+    node: onnx.NodeProto, schema: onnx.defs.OpSchema, given: Mapping[str, Slot], scope: _Scope
+) -> dict[str, onnx.TypeProto]:
+    data = {
+        name: numpy_helper.from_array(slot.content)
+        for name, slot in given.items()
+        if not isinstance(slot.content, Value) and slot.content.size <= _MOST_SHAPE_VALUES
+    }
+    types = {name: slot.type for name, slot in given.items()}
+    opsets = [helper.make_opsetid(*each) for each in scope.opsets.items()]
+    try:
+        return onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, IndexError) as error:
+        raise Unconvertible(f"ONNX finds it invalid: {first_line(error)}") from None
+
+
+def _constants(node: onnx.NodeProto, slots: Sequence[Slot | None]) -> dict[str, Array] | None:
+    """The inputs by name, if the result can be worked out from them now."""
+    arrays = {}
+    for position, (name, slot) in enumerate(zip(node.input, slots, strict=True)):
+        if slot and not isinstance(slot.content, Value):
+            arrays[name] = slot.content
+        elif slot and _READS_ONLY_THE_TYPE.get(node.op_type) == position:
+            arrays[name] = zeros(slot.element, slot.shape)
+        elif slot:
+            return None
+    return None if node.op_type.startswith(_NEVER_FOLDED) else arrays
+
+
+def _defined_body(node: onnx.NodeProto, schema: Any, opset: int, slots: Sequence[Slot | None]) -> onnx.FunctionProto:
+    """What ONNX defines the operator as, in simpler ones. A body brings its own opset, which may be a later one."""
+    fixed = schema.function_opset_versions
+    versions = fixed or schema.context_dependent_function_opset_versions
+    version = max((each for each in versions if each <= opset), default=min(versions))
+    if fixed:
+        body = schema.get_function_with_opset_version(version)
+    else:
+        types = [(slot.type if slot else onnx.TypeProto()).SerializeToString() for slot in slots]
+        body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+    if not body:
+        raise Unconvertible("ONNX does not define it for these inputs")
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(body)
+    return function

@@ -1,0 +1,79 @@
+"""The graph between a model and its workload: the workload's operators, with constants as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...core.dtypes import Array, DType
+from ...core.tensor import Shape
+
+INPUT = "input"
+CONSTANT = "constant"
+EXPAND = "expand"
+"""A broadcast. Workloads have no such operator, and most disappear into the operators that read them."""
+
+
+class Unconvertible(Exception):
+    """Why a workload cannot do what a node does."""
+
+
+@dataclass(eq=False)
+class Value:
+    """A tensor, and the operator that makes it. A truth is 1 or 0 in u8."""
+
+    op: str
+    shape: Shape
+    dtype: DType
+    operands: tuple[Value, ...] = ()
+    attributes: dict[str, Any] = field(default_factory=dict)
+    data: Array | None = None
+    """A constant's. Floats stay f32 until they are written, so that folding them rounds once."""
+    name: str = ""
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def parameters(self) -> dict[str, Value]:
+        """The attributes that are tensors."""
+        return {name: value for name, value in self.attributes.items() if isinstance(value, Value)}
+
+    @property
+    def settled(self) -> dict[str, Any]:
+        """The other attributes."""
+        return {name: value for name, value in self.attributes.items() if not isinstance(value, Value)}
+
+    @property
+    def sources(self) -> tuple[Value, ...]:
+        return (*self.operands, *self.parameters.values())
+
+    @property
+    def number(self) -> float | None:
+        """That of a constant of rank 0."""
+        return None if self.data is None or self.shape else self.data.item()
+
+    def become(self, other: Value) -> None:
+        """Takes another's definition, so that all its readers read that."""
+        assert (self.shape, self.dtype) == (other.shape, other.dtype)
+        self.op, self.operands, self.attributes, self.data = other.op, other.operands, other.attributes, other.data
+
+    def redirect(self, change: Callable[[Value], Value]) -> None:
+        self.operands = tuple(map(change, self.operands))
+        self.attributes = self.attributes | {name: change(value) for name, value in self.parameters.items()}
+
+
+def ordered(results: Iterable[Value], known: Container[Value] = ()) -> list[Value]:
+    """The results and all that they depend on, sources first, down to but without those that are `known`."""
+    done: dict[Value, None] = {}
+    pending = [(result, False) for result in reversed(list(results))]
+    while pending:
+        value, expanded = pending.pop()
+        if expanded:
+            done[value] = None
+        elif value not in done and value not in known:
+            pending.append((value, True))
+            pending.extend((source, False) for source in reversed(value.sources))
+    return list(done)

@@ -1,0 +1,142 @@
+"""Turns values into the data of a workload that a person can read."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core.dtypes import Array, DType
+from ...ops import OPERATORS
+from ...ops.pointwise import Pointwise
+from ...workload.cases import PREVIOUS
+from .build import IMAGE_OPERATORS
+from .patterns.attention import HIDING
+from .values import CONSTANT, INPUT, Unconvertible, Value, ordered
+
+_MOST_LISTED = 8
+"""A constant up to this size is written into the workload itself."""
+_MOST_NAME_LENGTH = 70
+_OWN_LAYOUT = ("reshape", "transpose")
+
+
+@dataclass(frozen=True)
+class Imported:
+    workload: dict[str, Any]
+    weights: dict[str, Array]
+    """By tensor name. Their entries name no file yet."""
+
+
+def plain(data: Any) -> Any:
+    """With each float in the fewest digits that give the same f32."""
+    if isinstance(data, list):
+        return [plain(item) for item in data]
+    return float(str(np.float32(data))) if isinstance(data, float) else data
+
+
+def _copy(value: Value) -> Value:
+    return Value("reshape", value.shape, value.dtype, (value,), {"shape": list(value.shape)})
+
+
+def _stored(value: Value) -> Array:
+    assert value.data is not None
+    if value.dtype is not DType.F16:
+        return value.data
+    # What hides a score stays finite, since it may be multiplied by 0.
+    return np.where(np.isfinite(value.data) & (value.data <= HIDING), np.finfo(np.float16).min, value.data)
+
+
+class Writer:
+    def __init__(self, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> None:
+        self._names = {value: name for name, value in inputs.items()}
+        self._taken = {*inputs, *outputs}
+        self._tensors: dict[str, dict[str, Any]] = {name: _declared(value) for name, value in inputs.items()}
+        self._weights: dict[str, Array] = {}
+        self._outputs: dict[str, Value] = {}
+        for name, value in outputs.items():
+            if self._names.get(value) != name and (value in self._names or value.op == CONSTANT):
+                value = _copy(value)
+            self._names[value], self._outputs[name] = name, value
+
+    def written(self) -> Imported:
+        self._label_images()
+        steps = [value for value in ordered(self._outputs.values()) if value.op not in (INPUT, CONSTANT)]
+        reads = Counter(source for value in steps for source in value.sources)
+        ops: list[dict[str, Any]] = []
+        for previous, value in zip([None, *steps], steps, strict=False):
+            chained = previous
+            if previous and (previous in self._names or reads[previous] > value.operands.count(previous)):
+                chained, ops[-1]["out"] = None, self._name(previous)
+            ops.append(self._entry(value, chained))
+        if not ops:
+            raise Unconvertible("its outputs are its inputs, so there is nothing to run")
+        ops[-1]["out"] = self._name(steps[-1])
+        return Imported({"tensors": self._tensors, "ops": ops, "outputs": list(self._outputs)}, self._weights)
+
+    def _label_images(self) -> None:
+        """Puts `layout: nchw` on the tensor or the view from which each image operator's operand inherits it."""
+        for value in ordered(self._outputs.values()):
+            if value.op not in IMAGE_OPERATORS:
+                continue
+            source: Value | None = value.operands[0]
+            while source and source.op not in (INPUT, *_OWN_LAYOUT, *IMAGE_OPERATORS):
+                source = next((each for each in source.operands if each.rank == 4 and each.op != CONSTANT), None)
+            if not source:
+                source = _copy(value.operands[0])
+                value.operands = (source, *value.operands[1:])
+            if source.op == INPUT:
+                self._tensors[source.name]["layout"] = "nchw"
+            elif source.op in _OWN_LAYOUT:
+                source.attributes = source.attributes | {"layout": "nchw"}
+
+    def _entry(self, value: Value, chained: Value | None) -> dict[str, Any]:
+        takes_numbers = isinstance(OPERATORS[value.op], Pointwise) and any(each.data is None for each in value.operands)
+        operands = [PREVIOUS if each is chained else self._operand(each, takes_numbers) for each in value.operands]
+        entry: dict[str, Any] = {"op": value.op} | ({} if operands == [PREVIOUS] else {"in": operands})
+        for name, given in value.attributes.items():
+            if not isinstance(given, Value):
+                entry[name] = plain(given)
+            else:
+                entry[name] = self._operand(given, name != "scale" or 0 < (given.number or 0) < math.inf)
+        return entry
+
+    def _operand(self, value: Value, may_be_number: bool) -> Any:
+        if may_be_number and value.number is not None:
+            return plain(_stored(value).item())
+        if value.op == CONSTANT and value not in self._names:
+            self._declare_constant(value)
+        return self._names[value]
+
+    def _declare_constant(self, value: Value) -> None:
+        name, exact = self._name(value), _stored(value)
+        with np.errstate(over="ignore"):
+            data = np.array(exact, value.dtype.numpy, order="C", copy=None)
+        if (overflows := np.isinf(data) & ~np.isinf(exact)).any():
+            raise Unconvertible(f"the constant '{name}' holds {exact[overflows][0]:g}, which overflows {value.dtype}")
+        entry = self._tensors[name] = _declared(value) | {"const": True}
+        if data.tobytes() == data.flat[0].tobytes() * data.size:
+            entry["fill"] = plain(data.flat[0].item())
+        elif data.size <= _MOST_LISTED:
+            entry["values"] = plain(data.ravel().tolist())
+        else:
+            self._weights[name] = data
+
+    def _name(self, value: Value) -> str:
+        if value not in self._names:
+            words = re.sub(r"^onnx::|_output_0\b", "", value.name)
+            stem = re.sub(r"\W+", ".", words, flags=re.ASCII)[-_MOST_NAME_LENGTH:].strip("._")
+            stem = name = stem if stem[:1].isalpha() else "_".join(filter(None, (value.op, stem)))
+            count = 1
+            while name in self._taken:
+                count += 1
+                name = f"{stem}_{count}"
+            self._taken.add(name)
+            self._names[value] = name
+        return self._names[value]
+
+
+def _declared(value: Value) -> dict[str, Any]:
+    return {"shape": list(value.shape)} | ({} if value.dtype is DType.F32 else {"dtype": value.dtype.value})

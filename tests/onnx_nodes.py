@@ -1,0 +1,99 @@
+"""Runs the onnx package's node tests through the importer and on the device: python -m tests.onnx_nodes [TEXT...]"""
+
+import argparse
+import sys
+import warnings
+from collections import Counter
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.loader import load_model_tests
+
+import aclrun
+from aclrun.interop.onnx_import.conversion import NotImported, convert
+
+FROZEN = {
+    *("shape", "axes", "axis", "starts", "ends", "steps", "split", "repeats", "pads", "constant_value", "k"),
+    *("scales", "sizes", "roi", "ratio", "training_mode"),
+}
+"""The inputs that give shapes, axes or modes, by their names in ONNX's schemas. They become constants."""
+
+
+def node_tests():
+    with warnings.catch_warnings(action="ignore"):
+        return {case.name: case for case in load_model_tests(kind="node")}
+
+
+def _array(given):
+    return numpy_helper.to_array(given) if isinstance(given, onnx.TensorProto) else given
+
+
+def _frozen(case, inputs):
+    """The model with those inputs as constants, and the other inputs."""
+    model = onnx.ModelProto.FromString(case.model.SerializeToString())
+    names = FROZEN - {"k"}
+    for node in model.graph.node:
+        if not node.domain and onnx.defs.has(node.op_type):
+            formals = onnx.defs.get_schema(node.op_type, model.opset_import[0].version).inputs
+            names |= {name for name, formal in zip(node.input, formals, strict=False) if formal.name in FROZEN}
+    data = {declared.name: _array(given) for declared, given in zip(model.graph.input, inputs, strict=True)}
+    for name in names & data.keys():
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(data.pop(name)), name))
+    return model, data
+
+
+def on_device(imported, plan, inputs):
+    return aclrun.compile(imported.workload)(**imported.weights, **inputs)
+
+
+def outcome(case, run=on_device):
+    """passed, folded (right, but with nothing left for the device to do), refused or wrong, and why."""
+    for inputs, expected in case.data_sets:
+        model, data = _frozen(case, inputs)
+        sizes = {
+            size.dim_param or f"{declared.name}.{axis}": np.shape(data[declared.name])[axis]
+            for declared in model.graph.input
+            for axis, size in enumerate(declared.type.tensor_type.shape.dim)
+            if declared.name in data and not size.HasField("dim_value")
+        }
+        try:
+            imported, plan = convert(model, sizes)
+            results = run(imported, plan, {name: array for name, array in data.items() if np.size(array)})
+        except NotImported as error:
+            return "refused", "; ".join(error.reasons)
+        except aclrun.UsageError as error:
+            return "refused", str(error)
+        for declared, wanted in zip(model.graph.output, map(_array, expected), strict=True):
+            if fault := _difference(results[declared.name], np.asarray(wanted), case):
+                return "wrong", f"{declared.name}: {fault}"
+    return "passed" if plan.kernel_count else "folded", ""
+
+
+def _difference(result, wanted, case):
+    dtype = {"int64": "int32", "bool": "uint8"}.get(wanted.dtype.name, wanted.dtype.name)
+    if (result.shape, result.dtype) != (wanted.shape, dtype):
+        return f"it is {result.dtype} {result.shape}, not {dtype} {wanted.shape}"
+    tolerance = (case.rtol, case.atol) if wanted.dtype.kind == "f" else (0, 0)
+    result, wanted = result.astype(np.float64), wanted.astype(np.float64)
+    wrong = ~np.isclose(result, wanted, *tolerance, equal_nan=True)
+    return wrong.any() and f"{wrong.sum()} of {wrong.size} differ, as {result[wrong][0]} from {wanted[wrong][0]}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("texts", nargs="*", metavar="TEXT", help="only tests whose name holds one of these")
+    texts = parser.parse_args().texts or [""]
+    counts = {"single operators": Counter(), "several operators": Counter()}
+    for name, case in node_tests().items():
+        if any(text in name for text in texts):
+            status, why = outcome(case)
+            counts["single operators" if len(case.model.graph.node) == 1 else "several operators"][status] += 1
+            print(f"{status:8}{name} {why}".rstrip(), flush=True)
+    for kind, count in counts.items():
+        print(f"{kind}:", ", ".join(f"{count[status]} {status}" for status in ("passed", "folded", "refused", "wrong")))
+    return any(count["wrong"] for count in counts.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

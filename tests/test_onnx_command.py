@@ -1,0 +1,129 @@
+"""`aclrun import`, from a model's file to a workload that runs."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import safetensors.numpy
+import yaml
+
+from aclrun import compile as compiled
+from tests.support.front_end import in_empty_folder  # noqa: F401
+from tests.support.onnx_models import by_onnx_runtime, model
+from tests.test_cli import aclrun  # noqa: F401
+
+# ruff: noqa: F811
+SIGNATURE = "(int64[batch,length] ids, int64[batch,length] mask) => (float[batch,length,16] y)"
+BODY = """e = Gather(table, ids); a = MatMul(e, w); b = Relu(a); c = MatMul(b, twin); d = Relu(c); f = MatMul(d, w);
+    g = Relu(f); m = Cast<to=1>(mask); u = Unsqueeze(m, last); y = Mul(g, u)"""
+IMPORT = "import m.onnx -o out/m.yaml --dim batch=2 --dim length=3"
+
+
+@pytest.fixture
+def encoder():
+    w = np.random.default_rng(0).uniform(-1, 1, (16, 16))
+    made = model(SIGNATURE, BODY, table=(50, 16), w=w, twin=w, unused=(9, 9), last=[-1])
+    onnx.save(onnx.ModelProto.FromString(made.SerializeToString()), "m.onnx", save_as_external_data=True)
+    return made
+
+
+def written():
+    return yaml.safe_load(Path("out/m.yaml").read_text())
+
+
+@pytest.mark.parametrize(("option", "dtype", "tolerance"), [("", "f4", 1e-5), ("--dtype f16", "f2", 2e-2)])
+def test_a_model_with_external_weights_runs_and_agrees(aclrun, encoder, device, option, dtype, tolerance):
+    assert aclrun(f"{IMPORT} {option}").status == 0
+    weights = safetensors.numpy.load_file("out/m.weights.safetensors")
+    assert {name: array.dtype for name, array in weights.items()} == {"table": dtype, "w": dtype}
+    inputs = {"ids": np.array([[0, 49, 7], [-1, 3, 3]]), "mask": np.array([[1, 1, 0], [1, 1, 1]])}
+    wanted = by_onnx_runtime(encoder, inputs)["y"]
+    np.testing.assert_allclose(compiled("out/m.yaml")(**inputs)["y"], wanted, tolerance, tolerance)
+
+
+def test_default_data_makes_sense(aclrun, encoder):
+    aclrun(IMPORT)
+    assert written()["tensors"]["ids"] == {"shape": [2, 3], "dtype": "s32", "uniform": [0, 49]}
+    assert written()["tensors"]["mask"]["fill"] == 1
+
+
+def test_layers_are_distinct_and_need_no_files(aclrun, encoder, device):
+    assert aclrun(f"{IMPORT} --layers layers").status == 0
+    layers = [yaml.safe_load(path.read_text()) for path in sorted(Path("layers").iterdir())]
+    assert sum(entry["op"] == "matmul" for layer in layers for entry in layer["ops"]) == 3
+    onnx.save(
+        model("(float[4,8] x) => (float[4,8] y)", "a = MatMul(x, u); y = MatMul(a, w)", u=(8, 8), w=(8, 8)), "m.onnx"
+    )
+    aclrun("import m.onnx -o out/m.yaml --layers twins")
+    (layer,) = Path("twins").iterdir()
+    assert "Kernels 1, 2 " in layer.read_text()
+    Path("out/m.weights.safetensors").unlink()
+    assert aclrun("layers twins --jobs 1").status == 0
+
+
+def test_all_unsupported_nodes_are_listed_and_nothing_is_written(aclrun):
+    body = """[first] a = Tan(x); [second] b = local.Magic(a); [third] c = Atan(b);
+        [fourth] d = MaxPool<kernel_shape=[2], dilations=[2]>(a); [dead] e = Asin(x); y = Add(c, d)"""
+    onnx.save(model("(float[1,1,4] x) => (float[1,1,4] y)", body), "m.onnx")
+    ran = aclrun("import m.onnx -o out/m.yaml")
+    assert (ran.status, Path("out").exists()) == (2, False)
+    wanted = [("Tan", "first"), ("local.Magic", "second"), ("Atan", "third"), ("dilations", "fourth")]
+    for line, (what, name) in zip(ran.err.splitlines()[1:], wanted, strict=True):
+        assert what in line
+        assert f"'{name}'" in line
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("import m.onnx -o m.yaml", "batch, length"),
+        ("import m.onnx -o m.yaml --dim batch=1 --dim lenght=2", "did you mean 'length'"),
+        ("import m.onnx -o m.yaml --dim batch=-1", "whole number"),
+        ("import m.onnx -o m.yaml --dim batch=2000000000 --dim length=2000000000", "larger than"),
+        ("import m.onnx -o m.onnx", ".yaml"),
+        ("import none.onnx -o m.yaml", "cannot read none.onnx"),
+        ("import junk.onnx -o m.yaml", "cannot read junk.onnx"),
+        ("import empty.onnx -o m.yaml", "no ONNX model"),
+    ],
+)
+def test_bad_commands(aclrun, encoder, line, message):
+    Path("junk.onnx").write_text("not a model")
+    Path("empty.onnx").touch()
+    before = set(Path().iterdir())
+    ran = aclrun(line)
+    assert (ran.status, message in ran.err, set(Path().iterdir())) == (2, True, before), ran.err
+
+
+def test_the_missing_extra_is_named(aclrun, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert "`onnx` extra" in aclrun(IMPORT).err
+
+
+def test_weights_that_overflow_f16_are_refused(aclrun):
+    onnx.save(model("(float[2] x) => (float[2] y)", "y = Mul(x, big)", big=[1.0, 1e5]), "m.onnx")
+    assert "'big' holds 100000" in aclrun("import m.onnx -o m.yaml --dtype f16").err
+
+
+def renamed(given, made):
+    body = "y = Relu(x); twin = Identity(y); same = Identity(x); fixed = Shape(x)"
+    result = model("(float[2] x) => (float[2] y, float[2] twin, float[2] same, int64[1] fixed)", body)
+    for node in result.graph.node:
+        node.input[:] = [{"x": given, "y": made}[name] for name in node.input]
+    result.graph.input[0].name, result.graph.output[0].name, result.graph.node[0].output[0] = given, made, made
+    onnx.save(result, "m.onnx")
+
+
+@pytest.mark.parametrize(("given", "made"), [("a: b, [c]\n", "1e5"), ("17", "null"), ("größe#1", "x")])
+def test_inputs_and_outputs_keep_their_names(aclrun, device, given, made):
+    renamed(given, made)
+    assert aclrun("import m.onnx -o '$m.yaml'").status == 0
+    results = {name: array.tolist() for name, array in compiled("$m.yaml")(**{given: [-1, 2]}).items()}
+    assert results == {made: [0, 2], "twin": [0, 2], "same": [-1, 2], "fixed": [2]}
+
+
+@pytest.mark.parametrize(("given", "made"), [("_", "y"), ("x", "$y")])
+def test_names_that_a_workload_cannot_hold_are_refused(aclrun, given, made):
+    renamed(given, made)
+    assert "is called" in aclrun("import m.onnx -o m.yaml").err
