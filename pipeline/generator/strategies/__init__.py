@@ -5,9 +5,11 @@ from ...core.device import DeviceInfo
 from ...core.errors import Code, Refusal, Unsupported
 from ...core.expr import is_const
 from .base import Strategy
+from .cpu_attention import CpuAttention
 from .cpu_blocks import CpuBlocks
 from .elementwise import Elementwise
 from .few_rows import RowDots, RowSums
+from .gpu_attention import GpuAttention
 from .gpu_tiles import GpuTiles
 from .hopper import Hopper
 from .mma import Mma
@@ -29,6 +31,8 @@ STRATEGIES: tuple[type[Strategy], ...] = (
     Mma,
     CpuBlocks,
     GpuTiles,
+    CpuAttention,
+    GpuAttention,
 )
 """Where several serve a group, the earlier is expected to be faster."""
 
