@@ -1,16 +1,12 @@
+{% from "walk.cl" import walk %}
 {% include "frame.cl" %}
-#define LANES {{ tile.lanes }}
-#define VECTORS {{ vectors }}
-#define VECTORS_PER_ROW {{ vectors_per_row }}
-#define VECTORS_PER_ITEM {{ tile.vectors_per_item }}
-
 KERNEL {
-  const index first = get_global_id(0) * VECTORS_PER_ITEM;
-  const index end = first + VECTORS_PER_ITEM < VECTORS ? first + VECTORS_PER_ITEM : VECTORS;
-  for (index at = first; at < end; at++)
-{% if vectors == vectors_per_row %}
-    finish(TENSORS, 0, at * LANES);
+{% call walk(axes, per_item) %}
+{% for start, stop in runs %}
+  for (index column = {{ start }}; column < {{ stop }}; column += {{ tile.lanes }})
+    finish(TENSORS, {{ names | join(", ") }});
 {% else %}
-    finish(TENSORS, at / VECTORS_PER_ROW, at % VECTORS_PER_ROW * LANES);
-{% endif %}
+  finish(TENSORS, {{ names | join(", ") }});
+{% endfor %}
+{% endcall %}
 }

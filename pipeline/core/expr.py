@@ -14,7 +14,7 @@ from enum import StrEnum
 from typing import Any
 
 from .dtypes import DType
-from .index import Index, Var
+from .index import Digit, Index, Var
 from .tensor import Tensor
 
 
@@ -44,10 +44,17 @@ class Bound:
     def never_holds(self) -> bool:
         return self.index.high < 0 or self.index.low >= self.limit
 
+    def substitute(self, values: Mapping[Var, Index]) -> Bound:
+        match index := self.index.substitute(values):
+            case Index(((Digit(of, divisor, None), 1),), constant):
+                # Without the division, a vector's two ends tell of all its lanes.
+                return Bound(of + constant * divisor, self.limit * divisor)
+        return Bound(index, self.limit)
+
 
 def substitute_bounds(bounds: Iterable[Bound], values: Mapping[Var, Index]) -> tuple[Bound, ...]:
     """The bounds in terms of new coordinates, without those that can no longer fail."""
-    moved = (Bound(bound.index.substitute(values), bound.limit) for bound in bounds)
+    moved = (bound.substitute(values) for bound in bounds)
     return tuple(bound for bound in moved if not bound.always_holds)
 
 

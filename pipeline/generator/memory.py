@@ -50,22 +50,45 @@ class Memory:
         dtype = load.dtype
         pointer = f"((__global const int *){pointer})" if load.as_words else pointer
         vector = syntax.vector(load.kind, self._lanes)
-        uniform, _ = self._split(load.bounds)
-        if not self.varies(load.offset) and len(uniform) == len(load.bounds):
+        uniform, varying = self._split(load.bounds)
+        if not self.varies(load.offset) and not varying:
             value = _or_zero(syntax.condition(uniform), _read_one(dtype, pointer, load.offset))
             return f"({vector})({value})" if self._lanes > 1 else value
-        each = [
-            self._if_inside(load.bounds, at, _read_one(dtype, pointer, self._at(load.offset, at)))
-            for at in range(self._lanes)
+        each = [_read_one(dtype, pointer, self._at(load.offset, at)) for at in range(self._lanes)]
+        tested = f"({vector})({', '.join(self._if_inside(load.bounds, at, one) for at, one in enumerate(each))})"
+        if self._stride(load.offset) == 1:
+            wide = self._read_all(dtype, pointer, self._at(load.offset, 0))
+        elif self.device.is_cpu:
+            wide = f"({vector})({', '.join(self._cut_from_vectors(dtype, pointer, load.offset) or each)})"
+        else:
+            return tested
+        return self._by_case(load.bounds, wide, f"({vector})(0)", tested)
+
+    def _cut_from_vectors(self, dtype: DType, pointer: str, offset: Index) -> list[str]:
+        """Lanes that lie a short step apart, from a few wide reads that stay between the first lane and the last."""
+        stride, lanes = self._stride(offset) or 0, self._lanes
+        if not 0 < abs(stride) <= lanes // 2:
+            return []
+        low, span = self._at(offset, 0 if stride > 0 else lanes - 1), abs(stride) * (lanes - 1) + 1
+        places = range(0, span, abs(stride))[:: 1 if stride > 0 else -1]
+        starts = [min(place // lanes * lanes, span - lanes) for place in places]
+        return [
+            syntax.lane(f"({self._read_all(dtype, pointer, low + start)})", place - start, lanes)
+            for place, start in zip(places, starts, strict=True)
         ]
-        gathered = f"({vector})({', '.join(each)})"
-        whole = self._whole(load.offset, load.bounds)
-        if whole is None:
-            return gathered
-        wide = self._read_all(dtype, pointer, self._at(load.offset, 0))
+
+    def _by_case(self, bounds: Sequence[Bound], inside: str, outside: str, mixed: str) -> str:
+        """A vector's value where all its lanes are inside the bounds, where none is, and where they differ."""
+        whole, (uniform, varying) = self._all_inside(bounds), self._split(bounds)
         if not whole:
-            return wide
-        return f"{whole} ? {wide} : " + (f"({vector})(0)" if len(uniform) == len(load.bounds) else gathered)
+            return mixed if whole is None else inside
+        if not varying:
+            return f"{whole} ? {inside} : {outside}"
+        # Some lane is inside a bound only if the highest is inside one that is longer by the lanes' reach.
+        reaches = {bound: (self._stride(bound.index) or 0) * (self._lanes - 1) for bound in varying}
+        longer = [Bound(bound.index + max(reach, 0), bound.limit + abs(reach)) for bound, reach in reaches.items()]
+        some = syntax.condition(self._bounds_at([*uniform, *longer], 0))
+        return f"{whole} ? {inside} : " + (f"{some} ? {mixed} : {outside}" if some else mixed)
 
     def _load_pixels(self, load: Load, image: str) -> str:
         width = load.tensor.shape[1]
@@ -95,7 +118,8 @@ class Memory:
             self._if_inside(bounds, at, *(syntax.lane(name, at, self._lanes) for name in (value, otherwise)))
             for at in range(self._lanes)
         ]
-        return f"({syntax.vector(kind, self._lanes)})({', '.join(each)})"
+        mixed = f"({syntax.vector(kind, self._lanes)})({', '.join(each)})"
+        return self._by_case(bounds, value, otherwise, mixed) if self.device.is_cpu else mixed
 
     def store(self, store: Store, pointer: str, value: str) -> list[str]:
         dtype = store.tensor.dtype
@@ -125,8 +149,12 @@ class Memory:
 
     def _split(self, bounds: Sequence[Bound]) -> tuple[list[Bound], list[Bound]]:
         """The bounds that are the same in all lanes, and the others."""
-        varying = [bound for bound in bounds if self.varies(bound.index)]
-        return [bound for bound in bounds if bound not in varying], varying
+        varying = [bound for bound in bounds if self.varies(bound.index) and not self._lies_between_vectors(bound)]
+        return list(self._bounds_at([bound for bound in bounds if bound not in varying], 0)), varying
+
+    def _lies_between_vectors(self, bound: Bound) -> bool:
+        starts_one = self._stride(bound.index) == 1 and self._at(bound.index, 0).is_multiple_of(self._lanes)
+        return starts_one and bound.limit % self._lanes == 0
 
     def _if_inside(self, bounds: Sequence[Bound], lane: int, value: str, otherwise: str = "0") -> str:
         here = self._bounds_at(bounds, lane)
@@ -136,9 +164,13 @@ class Memory:
 
     def _whole(self, offset: Index, bounds: Sequence[Bound]) -> str | None:
         """The condition under which one access serves all lanes: empty if always, None if never."""
-        if self._stride(offset) != 1 or any(self._stride(bound.index) is None for bound in bounds):
+        return self._all_inside(bounds) if self._stride(offset) == 1 else None
+
+    def _all_inside(self, bounds: Sequence[Bound]) -> str | None:
+        """Empty if that always holds. None if it never does, or if the end lanes do not tell."""
+        if any(self._stride(bound.index) is None for bound in bounds):
             return None
-        ends = self._bounds_at(bounds, 0) + self._bounds_at(bounds, self._lanes - 1)
+        ends = self._bounds_at(bounds, 0) + self._bounds_at(self._split(bounds)[1], self._lanes - 1)
         return None if any(bound.never_holds for bound in ends) else syntax.condition(ends)
 
     def _is_aligned(self, offset: Index) -> bool:

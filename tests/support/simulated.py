@@ -39,6 +39,8 @@ WORKLOADS = (
     product(3, 37, 41),
     _bytes(18, 19, 37),
     _bytes(2, 19, 37),
+    workload({"x": tensor(2, 20, 19)}, op("transpose", "x", perm=[0, 2, 1])),
+    workload({"x": tensor(3, 47)}, op("slice", "x", axis=1, step=2), op("pad", widths=[[1, 0], [3, 8]], value=1)),
     workload({"x": tensor(1, 7, 11, 10), "w": tensor(3, 3, 10)}, op("depthwise_conv2d", "x", "w", pad=1)),
     workload({"x": tensor(1, 2, 7, 83, layout="nchw")}, op("pool2d", "x", size=3, stride=2, pad=1)),
     workload(

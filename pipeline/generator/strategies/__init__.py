@@ -15,11 +15,13 @@ from .hopper import Hopper
 from .mma import Mma
 from .portable_tile import PortableTile
 from .rows import AcrossRows, AlongRows
+from .transposing import Transposing
 from .windows import Windows
 
 __all__ = ["STRATEGIES", "Strategy", "candidates"]
 
 STRATEGIES: tuple[type[Strategy], ...] = (
+    Transposing,
     Elementwise,
     AlongRows,
     AcrossRows,

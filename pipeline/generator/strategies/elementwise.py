@@ -1,22 +1,27 @@
 """Elementwise groups, and the copies that other strategies need."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 from ...core import expr
 from ...core.computation import Computation, Map
 from ...core.device import DeviceInfo
-from ...core.expr import Load, Store
-from ...core.index import Digit, Index, Var, unravel
+from ...core.expr import Bound, Guard, Load, Store
+from ...core.index import Var
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from .base import Strategy, ceil_div, power_of_two_above, power_of_two_below
+from .axes import joined, places, regular, stepping
+from .base import Strategy, ceil_div, power_of_two_above, power_of_two_below, round_up
+from .transposing import Transposing
 
 _GPU_ACCESS_BYTES = 16
 _CPU_ITEM_ELEMENTS = (16384, 2048, 131072)
+_LONG_ROW_VECTORS = 32
+_MOST_REPEATED_OPERATIONS = 256
 
 
 @dataclass(frozen=True)
@@ -42,36 +47,70 @@ class Elementwise(Strategy):
         return [cls(lanes, 1, group_size) for group_size in sizes]
 
     def launches(self, computation: Map, device: DeviceInfo, entry: str) -> list[Launch]:
+        computation = regular(computation)
         sizes = [var.size for var in computation.coordinates]
-        element = Var("element", math.prod(sizes))
-        flat = dict(zip(computation.coordinates, unravel(element.index, sizes), strict=True))
-        stores = expr.substitute_stores(computation.stores, flat)
-        column = Var("column", self._row_length(stores, element))
-        row = Var("row", element.size // column.size)
-        stores = expr.substitute_stores(stores, {element: row.index * column.size + column.index})
+        count = self._axes_in_a_row(sizes, device)
+        computation = joined(computation, count, "column")
+        edges: Sequence[int] = ()
+        if device.is_cpu:
+            computation, edges = self._in_runs(computation, math.prod(sizes[len(sizes) - count + 1 :]))
+        *outer, column = computation.coordinates
+        axes = [*map(stepping, outer), *([] if edges else [stepping(column, self.lanes)])]
         builder = LaunchBuilder(device)
-        builder.finish("finish", stores, Access((row, column), column, self.lanes))
-        per_row = ceil_div(column.size, self.lanes)
-        groups = ceil_div(row.size * per_row, self.vectors_per_item * self.group_size)
-        values = {"tile": self, "vectors": row.size * per_row, "vectors_per_row": per_row}
+        builder.finish("finish", computation.stores, Access(computation.coordinates, column, self.lanes))
+        per_item = ceil_div(self.vectors_per_item, ceil_div(column.size, self.lanes) if edges else 1)
+        groups = ceil_div(places(axes), per_item * self.group_size)
+        names = [var.name for var in computation.coordinates]
+        values = {"tile": self, "axes": axes, "per_item": per_item, "runs": list(pairwise(edges)), "names": names}
         return [builder.launch("elementwise", entry, [groups], self.group_size, **values)]
 
-    def _row_length(self, stores: tuple[Store, ...], element: Var) -> int:
-        """The longest run over which every access is regular, so that lanes are read together."""
-        accesses: list[Load | Store] = [*stores, *expr.loads(store.value for store in stores)]
-        indices = [access.offset for access in accesses] + [b.index for access in accesses for b in access.bounds]
-        length = math.gcd(element.size, *(period for index in indices for period in periods(index)))
-        # Short rows would leave most lanes idle. Gathering the broadcast operands costs less.
-        return length if length % self.lanes == 0 or length > 2 * self.lanes else element.size
+    def _in_runs(self, computation: Map, period: int) -> tuple[Map, Sequence[int]]:
+        """Where to cut each row into loops of constant extent, in which the compiler settles tests and divisions."""
+        *outer, column = computation.coordinates
+        most = _MOST_REPEATED_OPERATIONS // len(expr.walk(store.value for store in computation.stores))
+        period = math.lcm(period, self.lanes)
+        if 1 < period // self.lanes <= most and period < column.size:
+            return _in_periods(computation, period), range(0, period + 1, self.lanes)
+        borders = set(_borders(computation.stores, column))
+        # A vector that straddles a border is a run of its own.
+        edges = {edge for at in (0, *borders, column.size) for edge in (at - at % self.lanes, round_up(at, self.lanes))}
+        is_worthwhile = borders and outer and column.size <= self.vectors_per_item * self.lanes and len(edges) <= most
+        return computation, sorted(edges) if is_worthwhile else ()
+
+    def _axes_in_a_row(self, sizes: Sequence[int], device: DeviceInfo) -> int:
+        """Short rows would leave most lanes idle. Joining them costs less, although some operands are then gathered."""
+        if sizes[-1] > 2 * self.lanes:
+            return 1
+        for count in range(1, len(sizes)):
+            length = math.prod(sizes[-count:])
+            if length % self.lanes == 0 or (device.is_cpu and length > _LONG_ROW_VECTORS * self.lanes):
+                return count
+        return len(sizes)
 
 
-def periods(index: Index) -> Iterator[int]:
-    """The distances at which an index jumps."""
-    for atom, _ in index.terms:
-        if isinstance(atom, Digit):
-            yield atom.divisor if atom.divisor > 1 else atom.modulus or 1
+def _borders(stores: Sequence[Store], column: Var) -> Iterator[int]:
+    """The columns at which a bound begins or ceases to hold, in every row."""
+    for node in expr.walk(store.value for store in stores):
+        for bound in node.bounds if isinstance(node, Load | Guard) else ():
+            if bound.index.terms == column.index.terms:
+                ends = (-bound.index.constant, bound.limit - bound.index.constant)
+                yield from (end for end in ends if 0 < end < column.size)
+
+
+def _in_periods(computation: Map, period: int) -> Map:
+    """With the last axis cut in two, although `period` need not divide it."""
+    *outer, column = computation.coordinates
+    number, phase = Var("period", ceil_div(column.size, period)), Var("column", period)
+    inside, at = (Bound(column.index, column.size),), {column: number.index * period + phase.index}
+    values = expr.restrict([store.value for store in computation.stores], inside)
+    stores = [
+        replace(store, value=value, bounds=store.bounds + inside)
+        for store, value in zip(computation.stores, values, strict=True)
+    ]
+    return Map((*outer, number, phase), expr.substitute_stores(stores, at))
 
 
 def map_launch(computation: Map, device: DeviceInfo, entry: str) -> Launch:
     """A helper launch of another strategy."""
-    return Elementwise.candidates(computation, device)[0].launches(computation, device, entry)[0]
+    found = Transposing.candidates(computation, device) or Elementwise.candidates(computation, device)
+    return found[0].launches(computation, device, entry)[0]

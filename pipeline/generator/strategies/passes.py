@@ -16,8 +16,8 @@ from .. import syntax
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
+from .axes import periods
 from .base import Strategy, ceil_div, power_of_two_above
-from .elementwise import periods
 from .operands import largest_load
 
 WARP = 32
@@ -26,7 +26,7 @@ WARP = 32
 def regular_run(problem: Rows, var: Var) -> int:
     """For how many values of `var` the largest tensor is read with one stride."""
     other = problem.row if var == problem.column else problem.column
-    return math.gcd(var.size, *periods(largest_load(problem.element).offset.substitute({other: Index()})))
+    return math.gcd(var.size, *periods(largest_load(problem.element).offset.substitute({other: Index()}), var))
 
 
 @dataclass(frozen=True)

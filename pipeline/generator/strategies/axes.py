@@ -1,0 +1,73 @@
+"""The loop nest of a `Map`: axes along which its indices need no division."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from ...core import expr
+from ...core.computation import Map
+from ...core.expr import Store
+from ...core.index import Digit, Index, Var, unravel
+
+Axis = tuple[str, int, int]
+"""A loop of kernels/walk.cl: its variable's name, its count and its step."""
+
+
+def stepping(var: Var, step: int = 1) -> Axis:
+    return var.name, -(-var.size // step), step
+
+
+def places(axes: Iterable[Axis]) -> int:
+    return math.prod(count for _, count, _ in axes)
+
+
+def joined(computation: Map, count: int, name: str) -> Map:
+    """With its last `count` axes as one."""
+    kept = len(computation.coordinates) - count
+    inner = computation.coordinates[kept:]
+    sizes = [var.size for var in inner]
+    whole = Var(name, math.prod(sizes))
+    stores = expr.substitute_stores(computation.stores, dict(zip(inner, unravel(whole.index, sizes), strict=True)))
+    return Map((*computation.coordinates[:kept], whole), stores)
+
+
+def regular(computation: Map) -> Map:
+    """In the order in which the first result lies, with an axis cut in two only where an index jumps."""
+    strides = {var: computation.stores[0].offset.stride(var) for var in computation.coordinates}
+    if None not in strides.values():
+        order = sorted(computation.coordinates, key=lambda var: -(strides[var] or 0))
+        computation = Map(tuple(order), computation.stores)
+    names = (f"axis{number}" for number in itertools.count())
+    flat = joined(computation, len(computation.coordinates), next(names))
+    axes, stores = list(flat.coordinates), flat.stores
+    # The longest runs first: a cut within a row must not rule out the cut between rows.
+    while cuts := list(_cuts(stores, axes)):
+        length, at = max(cuts)
+        outer, inner = Var(next(names), axes[at].size // length), Var(next(names), length)
+        stores = expr.substitute_stores(stores, {axes[at]: outer.index * length + inner.index})
+        axes[at : at + 1] = outer, inner
+    return Map(tuple(axes), stores)
+
+
+def _indices(stores: Sequence[Store]) -> Iterator[Index]:
+    yield from expr.indices(store.value for store in stores)
+    for store in stores:
+        yield from (store.offset, *(bound.index for bound in store.bounds))
+
+
+def _cuts(stores: Sequence[Store], axes: Sequence[Var]) -> Iterator[tuple[int, int]]:
+    """The length of each run that an axis falls into, with the axis's number."""
+    for index in set(_indices(stores)):
+        for at, var in enumerate(axes):
+            lengths = (math.gcd(period, var.size) for period in periods(index, var))
+            yield from ((length, at) for length in lengths if 1 < length < var.size)
+
+
+def periods(index: Index, var: Var) -> Iterator[int]:
+    """The distances along `var` at which an index jumps."""
+    for digit in (atom for atom, _ in index.terms if isinstance(atom, Digit)):
+        yield from periods(digit.of, var)
+        factor = dict(digit.of.terms).get(var, 0)
+        for span in (digit.divisor, digit.divisor * (digit.modulus or 1)):
+            if factor % span:
+                yield span // math.gcd(span, factor)

@@ -1,0 +1,124 @@
+"""Elementwise groups that read along one axis and write along another."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+from ...core import expr
+from ...core.computation import Computation, Map
+from ...core.device import DeviceInfo
+from ...core.expr import Accumulator, Expr, Load
+from ...core.index import Index, Var
+from .. import syntax
+from ..hooks import Access
+from ..program import Launch
+from ..source import LaunchBuilder
+from .axes import places, regular, stepping
+from .base import Strategy, ceil_div, power_of_two_below
+
+_LEAST_ROWS, _LEAST_COLUMNS = 4, 8
+_MOST_OPERANDS = 4
+_MOST_LANES = 8
+_CPU_BLOCKS = ((8, 8), (2, 32), (32, 2))
+_CPU_ITEM_ELEMENTS = 32768
+_GPU_BLOCKS = ((16, 8), (32, 4), (8, 16))
+_GPU_ACCESS_BYTES = 16
+_GPU_GROUP = 128
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The stores of `computation` run along its last axis, and `loads` along `row`."""
+
+    computation: Map
+    row: Var
+    loads: tuple[Load, ...]
+
+    @property
+    def column(self) -> Var:
+        return self.computation.coordinates[-1]
+
+    @classmethod
+    def of(cls, given: Map) -> Self | None:
+        computation = regular(given)
+        *outer, column = axes = computation.coordinates
+        if column.size < _LEAST_COLUMNS or computation.stores[0].offset.stride(column) != 1:
+            return None
+        scattered = [
+            load
+            for load in expr.loads(store.value for store in computation.stores)
+            if abs(load.offset.stride(column) or 0) >= _LEAST_ROWS and expr.variables(load).issubset(axes)
+        ]
+        for row in reversed(outer):
+            loads = tuple(load for load in scattered if load.offset.stride(row) == 1)
+            if loads and row.size >= _LEAST_ROWS:
+                return cls(computation, row, loads[:_MOST_OPERANDS])
+        return None
+
+
+@dataclass(frozen=True)
+class Transposing(Strategy):
+    """Turns tiles of `rows` by `columns` elements in registers, in blocks of `down` by `across` tiles."""
+
+    name = "transposing"
+    rows: int
+    columns: int
+    down: int
+    across: int
+    tiles_per_item: int
+    group_size: int
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        crossing = Crossing.of(computation) if isinstance(computation, Map) else None
+        if not crossing:
+            return []
+        row, column = crossing.row, crossing.column
+        if device.is_cpu:
+            rows, columns = (power_of_two_below(min(device.vector_lanes, _MOST_LANES, v.size)) for v in (row, column))
+            blocks, per_item, group_size = _CPU_BLOCKS, _CPU_ITEM_ELEMENTS // (rows * columns), 1
+        else:
+            rows = min(_aligned_lanes(load.offset, row, load.dtype.itemsize) for load in crossing.loads)
+            store = crossing.computation.stores[0]
+            columns = _aligned_lanes(store.offset, column, store.tensor.dtype.itemsize)
+            blocks, per_item, group_size = _GPU_BLOCKS, 1, power_of_two_below(min(device.max_work_group, _GPU_GROUP))
+        found = (
+            cls(rows, columns, _evened(down, row, rows), _evened(across, column, columns), per_item, group_size)
+            for down, across in blocks
+        )
+        return list(dict.fromkeys(found))
+
+    def launches(self, computation: Map, device: DeviceInfo, entry: str) -> list[Launch]:
+        crossing = Crossing.of(computation)
+        assert crossing
+        row, column, coordinates = crossing.row, crossing.column, crossing.computation.coordinates
+        blocks = {row: self.rows * self.down, column: self.columns * self.across}
+        builder = LaunchBuilder(device)
+        turned: dict[Expr, Expr] = {
+            load: Accumulator(load.kind, f"turned{number}") for number, load in enumerate(crossing.loads)
+        }
+        for number, load in enumerate(turned):
+            builder.load(f"read{number}", load, Access(coordinates, row, self.rows, {column: self.columns}))
+        stores = crossing.computation.stores
+        values = expr.rewrite([store.value for store in stores], lambda node: turned.get(node, node))
+        stores = tuple(replace(store, value=value) for store, value in zip(stores, values, strict=True))
+        builder.finish("finish", stores, Access(coordinates, column, self.columns, {row: self.rows}))
+        axes = [stepping(var, blocks.get(var, 1)) for var in coordinates]
+        axes += [("down", self.down, self.rows), ("across", self.across, self.columns)]
+        groups = ceil_div(places(axes), self.tiles_per_item * self.group_size)
+        kinds = [syntax.OUTSIDE_HOOKS[load.kind] for load in turned]
+        facts = {"tile": self, "axes": axes, "coordinates": coordinates, "row": row, "column": column, "kinds": kinds}
+        return [builder.launch("transposing", entry, [groups], self.group_size, **facts)]
+
+
+def _aligned_lanes(offset: Index, along: Var, item_bytes: int) -> int:
+    """The most that a GPU can move in one access."""
+    start = offset - along.index
+    most = min(_GPU_ACCESS_BYTES // item_bytes, _MOST_LANES)
+    return math.gcd(most, along.size, start.constant, *(factor for _, factor in start.terms))
+
+
+def _evened(tiles: int, var: Var, lanes: int) -> int:
+    """At most `tiles` to a block, and as few as gives no more blocks."""
+    count = ceil_div(var.size, lanes)
+    return ceil_div(count, ceil_div(count, tiles))
