@@ -73,7 +73,7 @@ INLINE void copy_{{ side.name }}(uint to, __global const uchar *map, int batch, 
 }
 
 {% endfor %}
-/* A work-group stays on its multiprocessor. Its last warp feeds the stages, and runs ahead into the next block
+/* One work-group stays on each multiprocessor. Its last warp feeds the stages, and runs ahead into the next block
    while each group of 128 consumers finishes its 64 rows. */
 KERNEL {
   uint base;

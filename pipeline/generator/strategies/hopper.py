@@ -33,7 +33,7 @@ _TALL_BLOCKS = ((192, 64), (256, 32), (256, 64), (256, 128))
 
 @dataclass(frozen=True)
 class Hopper(MatrixUnit):
-    """Each work-group takes blocks in turn, over one of `parts` stretches of K."""
+    """Each multiprocessor takes blocks in turn, over one of `parts` stretches of K."""
 
     name = "hopper"
     stages: int
@@ -43,11 +43,6 @@ class Hopper(MatrixUnit):
     def shared_bytes(self) -> int:
         return self.stages * (self.block_m + self.block_n) * STEP_BYTES + _OTHER_SHARED_BYTES
 
-    @property
-    def resident(self) -> int:
-        """Where two work-groups fit a multiprocessor, one multiplies while the other finishes a block."""
-        return 2 if 2 * self.shared_bytes < _SHARED_BYTES else 1
-
     @classmethod
     def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
         windows = Windows.of(problem)
@@ -55,10 +50,8 @@ class Hopper(MatrixUnit):
         rhs = _rhs_as_it_lies(problem, dtypes[1])
         found = []
         for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(windows):
-            if rhs and rhs.is_transposed and columns % 64:
-                continue
-            for room in (_SHARED_BYTES, _SHARED_BYTES // 2 - 1)[: 2 if rows <= 128 and columns <= 128 else 1]:
-                stages = min((room - _OTHER_SHARED_BYTES) // ((rows + columns) * STEP_BYTES), 16)
+            stages = min((_SHARED_BYTES - _OTHER_SHARED_BYTES) // ((rows + columns) * STEP_BYTES), 16)
+            if not (rhs and rhs.is_transposed and columns % 64):
                 found += [cls(rows, columns, stages, parts) for parts in matrix_units.PARTS]
         legal = [
             tile
@@ -108,7 +101,7 @@ class Hopper(MatrixUnit):
         if not right:
             right, launch = matrix_units.stored(problem.rhs, dtypes[1], (batch, n, k), lanes, device, f"{entry}_rhs")
             launches.append(launch)
-        groups = min(self.blocks(computation) * self.parts, device.compute_units * self.resident)
+        groups = min(self.blocks(computation) * self.parts, device.compute_units)
         builder = LaunchBuilder(device)
         rhs = tensor_maps.of_matrices(right, self.block_n)
         sides = [lhs.template_values("lhs", builder), rhs.template_values("rhs", builder)]
