@@ -24,10 +24,21 @@ typedef __global const scalar *run_at;
 {% endif %}
 #define RHS_SPACE {{ "__global" if panels else "__private" }}
 
+/* prefetch() does nothing on PoCL. */
+#if defined(__x86_64__) || defined(__aarch64__)
+#define FETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+#else
+#define FETCH(address)
+#endif
+{% if streams %}
+/* With few rows, the first strip would wait for rhs to come from memory. So each fetches its share of the next block. */
+#define AHEAD_BYTES {{ -(-tile.vectors * tile.lanes * 4 // streams) }}
+{% endif %}
+
 {% for rows in [tile.rows, last_rows] if rows %}
 /* The register tile. */
 INLINE void multiply_{{ rows }}_rows({{ "const run_at" if runs else "LHS_SPACE const scalar" }} *lhs, RHS_SPACE const vec *panel, index first_k,
-                            index depth, vec *sums) {
+                            index depth, vec *sums{{ ", size_t ahead" if streams }}) {
   vec tile[{{ rows }}][VECTORS];
   #pragma unroll
   for (int i = 0; i < {{ rows }} * VECTORS; i++)
@@ -39,6 +50,9 @@ INLINE void multiply_{{ rows }}_rows({{ "const run_at" if runs else "LHS_SPACE c
 {% endif %}
   #pragma unroll {{ 2 if arithmetic.dot.terms == 2 else 4 }}
   for (index k = 0; k < {{ "length" if runs else "depth" }}; k++) {
+{% if streams %}
+    FETCH(ahead += AHEAD_BYTES);
+{% endif %}
     #pragma unroll
     for (int i = 0; i < {{ rows }}; i++) {
       const vec left = lhs{{ "[i][k]" if runs else "[i * (index)LHS_STRIDE + k]" }};
@@ -114,18 +128,20 @@ KERNEL {
 {% endif %}
       for (index p = 0; p < panels; p++) {
 {% if direct and tile.block_k <= 256 %}
-#if defined(__x86_64__) || defined(__aarch64__)
-        /* Rows this short end before the hardware would fetch ahead, and prefetch() does nothing on PoCL. */
+        /* Rows this short end before the hardware would fetch ahead. */
         for (int i = ROWS; i < 2 * ROWS; i++)
           for (index step = p * 16; step < depth; step += panels * 16)
-            __builtin_prefetch((const void *)((size_t)lhs + (i * (index)LHS_STRIDE + step) * 4), 0, 2);
-#endif
+            FETCH((size_t)lhs + (i * (index)LHS_STRIDE + step) * 4);
+{% endif %}
+{% if streams %}
+      const index next = k + BLOCK_K < K ? BLOCK_K * VECTORS : BLOCK_N / LANES * K - k * VECTORS;
+      const size_t ahead = (size_t)rhs + (p * panel_stride + next) * sizeof(vec) + (m - first_m) / ROWS * depth * AHEAD_BYTES;
 {% endif %}
 {% if last_rows %}
-        if (rows < ROWS) multiply_{{ last_rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS);
+        if (rows < ROWS) multiply_{{ last_rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS{{ ", ahead" if streams }});
         else
 {% endif %}
-        multiply_{{ tile.rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS);
+        multiply_{{ tile.rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS{{ ", ahead" if streams }});
       }
       if (k + BLOCK_K < K) continue;
       #pragma unroll 1

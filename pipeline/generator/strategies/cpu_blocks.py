@@ -22,6 +22,9 @@ _PARTIAL_FLOATS = 64 * 1024
 _CACHED_LHS_ELEMENTS = 2**21
 _MOST_BLOCKS_PER_CORE = 8
 _WIDEST = 16
+_MOST_STREAMING_ROWS = 384
+_COLD_ROWS = 16
+"""The time in which a block of rhs comes from memory, in rows of arithmetic."""
 _SHORTEST_RUN = 8
 """Shorter ones cost less to copy together than to find one by one."""
 
@@ -50,27 +53,35 @@ class CpuBlocks(Strategy):
         if not isinstance(computation, Contraction):
             return []
         # Each tile leaves registers for one row of rhs and one element of lhs.
-        tiles = (
-            [(6, 4), (8, 3), (12, 2), (12, 1), (5, 4)] if device.vector_registers >= 32 else [(6, 2), (12, 1), (5, 2)]
-        )
+        tiles = [(6, 4), (8, 3), (12, 2), (12, 1)] if device.vector_registers >= 32 else [(6, 2), (12, 1)]
+        m = computation.m.size
 
         def cycles(tile: tuple[int, int]) -> float:
-            (strips, last), vectors = divmod(computation.m.size, tile[0]), tile[1]
-            whole, rest = (max(rows * vectors + (rows + vectors) / 8, rows + vectors, 8) for rows in (tile[0], last))
-            return (strips * whole + bool(last) * rest) * ceil_div(computation.n.size, vectors * device.vector_lanes)
+            panels = ceil_div(computation.n.size, tile[1] * device.vector_lanes)
+            return _step_cycles(min(tile[0], m), tile[1]) / min(tile[0], m) * panels
 
         best, *others = sorted(tiles, key=cycles)
         # Smaller blocks suit a smaller L2 cache, which OpenCL does not report.
         caches = [(1, 1), (1, 2), (2, 2), (1, 4), (2, 4)]
-        if computation.m.size * computation.k.size > _CACHED_LHS_ELEMENTS and not computation.quantized:
+        if m * computation.k.size > _CACHED_LHS_ELEMENTS and not computation.quantized:
             # Shallow blocks are wide ones, so lhs is fetched from memory fewer times.
             caches.insert(0, (1, 4))
         found = [cls._blocked(computation, device, *best, *cache) for cache in caches]
+        if _streams(computation):
+            # The cache has to hold the next block too.
+            found.insert(0, cls._blocked(computation, device, _even_rows(m, *best), best[1], 2, 2, is_cold=True))
         return list(dict.fromkeys(found + [cls._blocked(computation, device, *tile, 1, 1) for tile in others]))
 
     @classmethod
     def _blocked(
-        cls, problem: Contraction, device: DeviceInfo, rows: int, vectors: int, smaller: int, shallower: int
+        cls,
+        problem: Contraction,
+        device: DeviceInfo,
+        rows: int,
+        vectors: int,
+        smaller: int,
+        shallower: int,
+        is_cold: bool = False,
     ) -> Self:
         m, n, lanes = problem.m.size, problem.n.size, device.vector_lanes
         terms = integers.dot_for(problem, device).terms
@@ -85,7 +96,8 @@ class CpuBlocks(Strategy):
 
         def duration(block: tuple[int, int]) -> float:
             items = problem.batch.size * ceil_div(m, block[0]) * ceil_div(n, block[1])
-            each = (block[0] + rhs_cost) * (block[1] + lhs_cost) * k + 30_000
+            wait = _COLD_ROWS * block[0] / m if is_cold and block[0] < m else 0
+            each = (block[0] + rhs_cost + wait) * (block[1] + lhs_cost) * k + 30_000
             # Cores never run quite evenly, which costs less with small blocks.
             return each * (ceil_div(items, device.compute_units) + 0.3)
 
@@ -149,6 +161,7 @@ class CpuBlocks(Strategy):
             "tile": self,
             "direct": direct,
             "runs": runs,
+            "streams": ceil_div(self.block_m, self.rows) if blocks_m == 1 and _streams(computation) else 0,
             "lhs_lanes": lhs_lanes,
             "panels": panels,
             "together": together,
@@ -166,6 +179,19 @@ def _runs(lhs: Load, k: Var, length: int, builder: LaunchBuilder) -> dict[str, o
     assert isinstance(first, Load)
     address = f"(__global const scalar *){builder.pointer(lhs.tensor)} + ({syntax.index(first.offset)})"
     return {"length": length, "address": address, "inside": syntax.condition(first.bounds)}
+
+
+def _step_cycles(rows: int, vectors: int) -> float:
+    """For one term of a register tile: its arithmetic, its loads, or the latency of an addition."""
+    return max(rows * vectors + (rows + vectors) / 8, rows + vectors, 8)
+
+
+def _even_rows(m: int, rows: int, vectors: int) -> int:
+    """One row fewer, if that saves a nearly empty last strip."""
+    whole, fewer = (
+        m // r * _step_cycles(r, vectors) + bool(m % r) * _step_cycles(m % r, vectors) for r in (rows, rows - 1)
+    )
+    return rows - 1 if fewer < 0.98 * whole else rows
 
 
 def _even(size: int, most: int, unit: int) -> int:
@@ -188,6 +214,11 @@ def _packs_once(problem: Contraction) -> bool:
     batches = problem.batch.size if operands.varies_with(problem.rhs, problem.batch) else 1
     elements = batches * problem.k.size * problem.n.size
     return expr.is_const(problem.rhs) and elements <= operands.stored_elements(problem.rhs)
+
+
+def _streams(problem: Contraction) -> bool:
+    """A model's weights seldom fit a cache. With this few rows, fetching them takes a good part of the time."""
+    return problem.m.size <= _MOST_STREAMING_ROWS and _packs_once(problem)
 
 
 def _lies_in_rows(lhs: Expr, m: Var, k: Var) -> TypeGuard[Load]:
