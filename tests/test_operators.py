@@ -5,16 +5,16 @@ import pytest
 
 from aclrun.core.dtypes import DType
 from aclrun.ops import OPERATORS
+from aclrun.ops.pointwise import Pointwise
 from tests.support.devices import posing_as
 from tests.support.elements import check_every_row, check_in_one_kernel, every_row, special_values
 from tests.support.running import op
 
 
-def test_the_rows_tested_here_are_all_but_those_of_products_and_packing():
+def test_the_rows_tested_here_are_all_those_of_elementwise_operators():
     tested = {(entry["op"], dtype, entry.get("to", dtype)) for dtype in DType for entry in every_row(dtype)}
-    rows = {(name, row.operands[0], row.result) for name, operator in OPERATORS.items() for row in operator.table}
-    others = {"matmul", "gemmlowp", "reshape_lhs", "reshape_rhs", "interleave4x4", "transpose1xw"}
-    assert rows - tested == {row for row in rows if row[0] in others}
+    elementwise = [operator for operator in OPERATORS.values() if isinstance(operator, Pointwise)]
+    assert tested == {(each.name, row.operands[0], row.result) for each in elementwise for row in each.table}
 
 
 @pytest.mark.parametrize("dtype", DType)

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.dtypes import FLOATS, Array, to_f32
 from ..core.expr import Expr, apply
 from . import accuracy
-from .base import Attribute, uniform_rows
+from .base import Attribute, Example, uniform_rows
 from .pointwise import SELECTING, Pointwise
 
 
@@ -79,6 +79,7 @@ OPERATORS = (
         lambda x: apply("max", x, 0),
         lambda x: np.maximum(x, 0),
         **SELECTING,
+        example=Example(([-1, 2],), [0, 2]),
     ),
     _activation(
         "leaky_relu",
@@ -87,16 +88,39 @@ OPERATORS = (
         lambda x, alpha: np.where(x < 0, to_f32(alpha) * x, x),
         attributes=(Attribute("alpha", "The slope below zero.", "number", 0.01),),
         own_error=accuracy.arithmetic,
+        example=Example(([-1, 2],), [-0.25, 2], {"alpha": 0.25}),
     ),
-    _activation("erf", "The error function.", partial(apply, "erf"), _erf_formula, own_error=accuracy.saturating),
-    _activation("tanh", "The hyperbolic tangent.", partial(apply, "tanh"), np.tanh, own_error=accuracy.saturating),
-    _activation("sigmoid", "1 / (1 + exp(-x)).", _sigmoid, _sigmoid_formula, own_error=accuracy.saturating),
+    _activation(
+        "erf",
+        "The error function.",
+        partial(apply, "erf"),
+        _erf_formula,
+        own_error=accuracy.saturating,
+        example=Example(([0, 1],), [0, 0.8427008]),
+    ),
+    _activation(
+        "tanh",
+        "The hyperbolic tangent.",
+        partial(apply, "tanh"),
+        np.tanh,
+        own_error=accuracy.saturating,
+        example=Example(([0, 1],), [0, 0.7615942]),
+    ),
+    _activation(
+        "sigmoid",
+        "1 / (1 + exp(-x)).",
+        _sigmoid,
+        _sigmoid_formula,
+        own_error=accuracy.saturating,
+        example=Example(([0, 1],), [0.5, 0.7310586]),
+    ),
     _activation(
         "silu",
         "x * sigmoid(x).",
         lambda x: x * _sigmoid(x),
         lambda x: x * _sigmoid_formula(x),
         own_error=accuracy.gated,
+        example=Example(([-1, 1],), [-0.2689414, 0.7310586]),
     ),
     _activation(
         "hardswish",
@@ -104,6 +128,7 @@ OPERATORS = (
         lambda x: x * apply("min", apply("max", (x + 3) * (1 / 6), 0), 1),
         lambda x: x * np.clip(x + 3, 0, 6) / 6,
         own_error=accuracy.gated,
+        example=Example(([-4, 1.5, 4],), [0, 1.125, 4]),
     ),
     _activation(
         "gelu",
@@ -112,5 +137,6 @@ OPERATORS = (
         _gelu_formula,
         attributes=(Attribute("approximate", "Use the tanh form.", "boolean", False),),
         own_error=accuracy.gated,
+        example=Example(([-1, 1],), [-0.1586553, 0.8413447]),
     ),
 )

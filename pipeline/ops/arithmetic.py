@@ -11,7 +11,7 @@ from ..core.dtypes import FLOATS, Array, DType, to_f32
 from ..core.errors import Code, Refusal
 from ..core.expr import Constant, Expr, Kind, apply
 from . import accuracy
-from .base import Attribute, Call, Row, target_dtype, uniform_rows
+from .base import Attribute, Call, Example, Row, target_dtype, uniform_rows
 from .pointwise import SELECTING, Pointwise, Range, spans_zero
 
 _WRAPPING = (*FLOATS, DType.U8, DType.S16, DType.S32)
@@ -85,22 +85,80 @@ def _cast_formula(x: Array, to: DType) -> Array:
 _rounded: dict[str, Any] = {"own_error": accuracy.arithmetic, "wraps": True}
 
 OPERATORS = (
-    _binary("add", "a + b. Integers wrap.", np.add, dtypes=_WRAPPING, **_rounded),
-    _binary("sub", "a - b. Integers wrap.", np.subtract, dtypes=_WRAPPING, **_rounded),
-    _binary("mul", "a * b. Integers wrap.", np.multiply, dtypes=(*FLOATS, DType.S32), **_rounded),
-    _binary("div", "a / b.", np.divide, own_error=accuracy.library, pole=lambda a, b: spans_zero(b)),
+    _binary(
+        "add",
+        "a + b. Integers wrap.",
+        np.add,
+        dtypes=_WRAPPING,
+        **_rounded,
+        example=Example(([[1, 2, 3], [4, 5, 6]], [10, 20, 30]), [[11, 22, 33], [14, 25, 36]]),
+    ),
+    _binary(
+        "sub",
+        "a - b. Integers wrap.",
+        np.subtract,
+        dtypes=_WRAPPING,
+        **_rounded,
+        example=Example(([1, 2, 3], [3, 2, 1]), [-2, 0, 2]),
+    ),
+    _binary(
+        "mul",
+        "a * b. Integers wrap.",
+        np.multiply,
+        dtypes=(*FLOATS, DType.S32),
+        **_rounded,
+        example=Example(([1, 2, 3], [3, 2, 1]), [3, 4, 3]),
+    ),
+    _binary(
+        "div",
+        "a / b.",
+        np.divide,
+        own_error=accuracy.library,
+        pole=lambda a, b: spans_zero(b),
+        example=Example(([1, 6], [4, -2]), [0.25, -3]),
+    ),
     # np.power takes a square root for a lone exponent of 0.5, which differs from pow at -0 and -inf.
     _binary(
-        "pow", "a to the power b.", np.float_power, definition=_power, own_error=accuracy.library, pole=_power_pole
+        "pow",
+        "a to the power b.",
+        np.float_power,
+        definition=_power,
+        own_error=accuracy.library,
+        pole=_power_pole,
+        example=Example(([2, 9], [3, 0.5]), [8, 3]),
     ),
-    _binary("min", "The smaller of a and b; NaN if either is.", np.minimum, dtypes=DType, **SELECTING),
-    _binary("max", "The larger of a and b; NaN if either is.", np.maximum, dtypes=DType, **SELECTING),
-    _primitive("neg", "-x.", np.negative, monotonic=True),
-    _primitive("abs", "The absolute value.", np.abs),
-    _primitive("exp", "e to the power x.", np.exp, own_error=accuracy.exponential),
-    _primitive("log", "The natural logarithm.", np.log, own_error=accuracy.library),
-    _primitive("sqrt", "The square root.", np.sqrt, own_error=accuracy.library),
-    _primitive("rsqrt", "1 / sqrt(x).", lambda x: 1 / np.sqrt(x), own_error=accuracy.library),
+    _binary(
+        "min",
+        "The smaller of a and b; NaN if either is.",
+        np.minimum,
+        dtypes=DType,
+        **SELECTING,
+        example=Example(([1, 2, 3], [3, 2, 1]), [1, 2, 1]),
+    ),
+    _binary(
+        "max",
+        "The larger of a and b; NaN if either is.",
+        np.maximum,
+        dtypes=DType,
+        **SELECTING,
+        example=Example(([1, 2, 3], [3, 2, 1]), [3, 2, 3]),
+    ),
+    _primitive("neg", "-x.", np.negative, monotonic=True, example=Example(([-1, 2],), [1, -2])),
+    _primitive("abs", "The absolute value.", np.abs, example=Example(([-1, 2],), [1, 2])),
+    _primitive(
+        "exp", "e to the power x.", np.exp, own_error=accuracy.exponential, example=Example(([0, 1],), [1, 2.7182818])
+    ),
+    _primitive(
+        "log", "The natural logarithm.", np.log, own_error=accuracy.library, example=Example(([1, 2],), [0, 0.6931472])
+    ),
+    _primitive("sqrt", "The square root.", np.sqrt, own_error=accuracy.library, example=Example(([4, 9],), [2, 3])),
+    _primitive(
+        "rsqrt",
+        "1 / sqrt(x).",
+        lambda x: 1 / np.sqrt(x),
+        own_error=accuracy.library,
+        example=Example(([4, 16],), [0.5, 0.25]),
+    ),
     Pointwise(
         name="clamp",
         summary="x limited to [min, max]; NaN stays NaN.",
@@ -114,6 +172,7 @@ OPERATORS = (
         formula=_clamp_formula,
         check=_check_clamp,
         **SELECTING,
+        example=Example(([-1, 2, 9],), [0, 2, 6], {"min": 0, "max": 6}),
     ),
     Pointwise(
         name="cast",
@@ -124,5 +183,6 @@ OPERATORS = (
         definition=convert,
         formula=_cast_formula,
         monotonic=True,
+        example=Example(([-1.9, 2.9, 300],), [-1, 2, 127], {"to": "s8"}),
     ),
 )

@@ -12,7 +12,7 @@ from ..core.errors import Code, Refusal
 from ..core.expr import Accumulator, Expr, Kind
 from ..core.index import Var, broadcast
 from ..core.tensor import Operand, Shape
-from .base import Attribute, Call, Reader, Root, Rooted, check_broadcasts, check_rank, uniform_rows
+from .base import Attribute, Call, Example, Reader, Root, Rooted, check_broadcasts, check_rank, uniform_rows
 from .rows import check_finite
 
 
@@ -91,6 +91,9 @@ OPERATORS = (
         attributes=(
             Attribute("scale", "Multiplies the scores; 1 / sqrt(D) if left out.", "number"),
             Attribute("causal", "Query i sees the keys up to i + Lk - Lq.", "boolean", False),
+        ),
+        example=Example(
+            ([[[[1, 0], [1, 1]]]], [[[[1, 0], [0, 1]]]], [[[[2, 4], [6, 8]]]]), [[[[2, 4], [4, 6]]]], {"causal": True}
         ),
     ),
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -66,6 +66,17 @@ def uniform_rows(dtypes: Iterable[DType], operands: int) -> tuple[Row, ...]:
 
 
 @dataclass(frozen=True)
+class Example:
+    """Small operands as nested lists, and the result that they give."""
+
+    operands: tuple[Any, ...]
+    result: Any
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    layout: str | None = None
+    """The first operand's. The dtypes are those of the table's first row."""
+
+
+@dataclass(frozen=True)
 class Call:
     """An operator's operands, in order, and its attributes with the defaults filled in.
 
@@ -96,6 +107,7 @@ class Operator(ABC):
     summary: str
     operands: tuple[str, ...]
     table: tuple[Row, ...]
+    example: Example
     attributes: tuple[Attribute, ...] = ()
     settings: tuple[Attribute, ...] = ()
     layouts: tuple[Layout, ...] = tuple(Layout)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.dtypes import Array, DType
 from ..core.expr import apply
-from .base import uniform_rows
+from .base import Example, uniform_rows
 from .pointwise import SELECTING, Pointwise, Range
 
 
@@ -27,6 +27,7 @@ OPERATORS = (
         summary="1 where a < b, and 0 elsewhere and for NaN.",
         definition=lambda a, b: apply("if_less", a, b, 1, 0),
         formula=lambda a, b: (a < b).astype(a.dtype),
+        example=Example(([1, 2, 3], [3, 2, 1]), [1, 0, 0]),
     ),
     _comparison(
         name="equal",
@@ -34,6 +35,7 @@ OPERATORS = (
         definition=lambda a, b: apply("if_equal", a, b, 1, 0),
         formula=lambda a, b: (a == b).astype(a.dtype),
         pole=_may_meet,
+        example=Example(([1, 2, 3], [3, 2, 1]), [0, 1, 0]),
     ),
     Pointwise(
         name="where",
@@ -44,5 +46,6 @@ OPERATORS = (
         formula=_where_formula,
         pole=lambda condition, a, b: (condition[0] < 0) & (condition[1] > 0),
         **SELECTING,
+        example=Example(([1, 0, 1], [1, 2, 3], [7, 8, 9]), [1, 8, 3]),
     ),
 )

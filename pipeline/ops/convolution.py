@@ -16,7 +16,7 @@ from ..core.index import Index, Var, broadcast
 from ..core.patches import Patches, Slide
 from ..core.tensor import Layout, Operand, Scalar, Shape, Tensor
 from . import images, tiles
-from .base import Attribute, Call, Reader, Root, Row, check_rank, per_channel, uniform_rows, zero_point
+from .base import Attribute, Call, Example, Reader, Root, Row, check_rank, per_channel, uniform_rows, zero_point
 from .contraction import Contracting
 from .images import as_nhwc, described, from_nhwc
 from .quantization import BYTES
@@ -210,6 +210,11 @@ OPERATORS = (
             *_ZEROS,
         ),
         settings=tiles.SETTINGS,
+        example=Example(
+            ([[[[1, 2, 3], [4, 5, 6], [7, 8, 9]]]], [[[[1, 0], [0, 1]]]], [100]),
+            [[[[106, 108], [112, 114]]]],
+            layout="nchw",
+        ),
     ),
     DepthwiseConv2d(
         name="depthwise_conv2d",
@@ -219,5 +224,8 @@ OPERATORS = (
         reads_images=True,
         table=_TABLE,
         attributes=(*_WINDOW, *_ZEROS),
+        example=Example(
+            ([[[[1, 2, 3]], [[4, 5, 6]]]], [[[1, 10], [1, 10]]], [0, 1]), [[[[3, 5]], [[91, 111]]]], layout="nchw"
+        ),
     ),
 )

@@ -15,7 +15,7 @@ from ..core.index import Index, Var, broadcast, unravel
 from ..core.tensor import Operand, Scalar, Shape, Tensor
 from . import tiles
 from .arithmetic import convert
-from .base import Attribute, Call, Reader, Root, Row, broadcast_shapes, per_channel, uniform_rows, zero_point
+from .base import Attribute, Call, Example, Reader, Root, Row, broadcast_shapes, per_channel, uniform_rows, zero_point
 from .contraction import Contracting
 from .packing import unpacked
 from .quantization import BYTES, MOST_SHIFT, check_range, shifted, shifted_formula
@@ -204,6 +204,7 @@ OPERATORS = (
         ),
         settings=tiles.SETTINGS,
         packed_sides=("lhs", "rhs"),
+        example=Example(([[1, 2, 3], [4, 5, 6]], [[1, 0], [0, 1], [1, 1]]), [[4, 5], [10, 11]]),
     ),
     Gemmlowp(
         name="gemmlowp",
@@ -219,5 +220,10 @@ OPERATORS = (
         ),
         settings=tiles.SETTINGS,
         packed_sides=("lhs", "rhs"),
+        example=Example(
+            ([[10, 20], [200, 250]], [[1, 9], [6, 2]]),
+            [[27, 12], [255, 255]],
+            {"a_offset": -5, "b_offset": -3, "output_offset": 2, "output_mult_int": 3, "shift": 2},
+        ),
     ),
 )

@@ -14,7 +14,7 @@ from ..core.expr import Bound, Store, guard
 from ..core.index import Var, ravel, unravel
 from ..core.packing import PIXEL, VECTOR_SIZES, Packing
 from ..core.tensor import Shape, Tensor
-from .base import Attribute, Call, Operator, Reader, uniform_rows
+from .base import Attribute, Call, Example, Operator, Reader, uniform_rows
 
 _IMAGE_SIZES = tuple(size for size in VECTOR_SIZES if size % PIXEL == 0)
 
@@ -121,6 +121,7 @@ OPERATORS = (
             *_ORDER,
         ),
         describe=_left,
+        example=Example(([[1, 2, 3], [4, 5, 6]],), [[1, 4, 2, 5, 3, 6, 0, 0]], {"m0": 2, "k0": 2}),
     ),
     Packer(
         name="reshape_rhs",
@@ -140,6 +141,7 @@ OPERATORS = (
             ),
         ),
         describe=_right,
+        example=Example(([[1, 2, 3], [4, 5, 6]],), [[1, 4, 2, 5], [3, 6, 0, 0]], {"n0": 2, "k0": 2}),
     ),
     Packer(
         name="interleave4x4",
@@ -147,6 +149,7 @@ OPERATORS = (
         operands=("a",),
         table=_ANY,
         describe=lambda call: Packing("lhs", 4, 1, 1, True, False),
+        example=Example(([[1, 2], [3, 4], [5, 6]],), [[1, 3, 5, 0, 2, 4, 6, 0]]),
     ),
     Packer(
         name="transpose1xw",
@@ -154,5 +157,6 @@ OPERATORS = (
         operands=("b",),
         table=_ANY,
         describe=lambda call: Packing("rhs", 16 // call.operands[0].dtype.itemsize, 1, 1, False, False),
+        example=Example(([[1, 2, 3], [4, 5, 6]],), [[1, 2, 3, 0, 4, 5, 6, 0]]),
     ),
 )

@@ -14,7 +14,7 @@ from ..core.patches import Patches, Slide
 from ..core.tensor import Shape
 from . import images
 from .arithmetic import convert
-from .base import Attribute, Call, Reader, Root, uniform_rows
+from .base import Attribute, Call, Example, Reader, Root, uniform_rows
 from .blending import Blending
 from .images import as_nhwc, from_nhwc
 from .rows import reduction
@@ -111,5 +111,6 @@ OPERATORS = (
             Attribute("exclude_padding", "avg divides by the number of pixels inside x.", "boolean", True),
             Attribute("ceil_mode", "Add a last, partial window, if it starts inside x.", "boolean", False),
         ),
+        example=Example(([[[[1, 2, 3], [4, 5, 6], [7, 8, 9]]]],), [[[[5, 6], [8, 9]]]], {"size": 2}, layout="nchw"),
     ),
 )

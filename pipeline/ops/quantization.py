@@ -12,7 +12,7 @@ from ..core.expr import Constant, Expr, Kind, apply
 from ..core.tensor import Scalar
 from . import accuracy
 from .arithmetic import convert
-from .base import Attribute, Call, Row, target_dtype, wrapped, zero_point
+from .base import Attribute, Call, Example, Row, target_dtype, wrapped, zero_point
 from .pointwise import Pointwise, spans_zero
 
 BYTES = (DType.U8, DType.S8)
@@ -157,6 +157,7 @@ OPERATORS = (
         rounds_a_float=True,
         pole=lambda x, scale, zero_point: spans_zero(scale),
         check=_check_scale,
+        example=Example(([-1, 0.3, 200],), [8, 11, 255], {"to": "u8", "scale": 0.5, "zero_point": 10}),
     ),
     Pointwise(
         name="dequantize",
@@ -168,6 +169,7 @@ OPERATORS = (
         formula=lambda q, to, scale, zero_point: (q - zero_point) * scale,
         own_error=accuracy.arithmetic,
         check=_check_scale,
+        example=Example(([8, 11],), [-1, 0.5], {"scale": 0.5, "zero_point": 10}),
     ),
     Pointwise(
         name="requantize",
@@ -194,5 +196,6 @@ OPERATORS = (
         formula=_requantize_formula,
         rounds_a_float=True,
         check=_check_requantize,
+        example=Example(([36, 15, 925],), [19, 14, 127], {"to": "s8", "scale": 0.25, "zero_point": 10}),
     ),
 )

@@ -15,7 +15,7 @@ from ..core.index import Index, Var
 from ..core.tensor import Shape
 from . import images
 from .arithmetic import convert
-from .base import Attribute, Call, Reader, Root, uniform_rows
+from .base import Attribute, Call, Example, Reader, Root, uniform_rows
 from .blending import Blending
 from .images import as_nhwc, from_nhwc
 
@@ -119,5 +119,6 @@ OPERATORS = (
             _choice("sampling", "The point of a pixel that stands for it.", "center", "top_left"),
             Attribute("align_corners", "The corner pixels keep their places. Needs top_left.", "boolean", False),
         ),
+        example=Example(([[[[0, 4]]]],), [[[[0, 1, 3, 4]]]], {"size": [1, 4]}, layout="nchw"),
     ),
 )

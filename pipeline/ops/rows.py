@@ -12,7 +12,7 @@ from ..core.errors import Code, Refusal
 from ..core.expr import Accumulator, Constant, Expr, Kind, apply
 from ..core.index import Index, Var, broadcast
 from ..core.tensor import Operand, Shape, Tensor
-from .base import Attribute, Call, Reader, Root, Rooted, axis_of, check_broadcasts, uniform_rows
+from .base import Attribute, Call, Example, Reader, Root, Rooted, axis_of, check_broadcasts, uniform_rows
 from .blending import Blending
 
 _VALUE, _SUM = Accumulator(Kind.FLOAT, Rows.VALUE), Accumulator(Kind.FLOAT)
@@ -141,7 +141,7 @@ class Reduce(Blending):
         return np.asarray(result / self.terms(call) ** (power - 1) if mode == "mean" else result)
 
 
-def _norm(name: str, summary: str, centres: bool) -> Norm:
+def _norm(name: str, summary: str, centres: bool, example: Example) -> Norm:
     return Norm(
         name=name,
         summary=summary,
@@ -150,6 +150,7 @@ def _norm(name: str, summary: str, centres: bool) -> Norm:
         table=uniform_rows(FLOATS, 3),
         attributes=(Attribute("epsilon", "Added under the root.", "number", 1e-5),),
         centres=centres,
+        example=example,
     )
 
 
@@ -164,9 +165,20 @@ OPERATORS = (
             Attribute("beta", "Multiplies x.", "number", 1),
             Attribute("log", "Give the logarithm.", "boolean", False),
         ),
+        example=Example(([[0, 1], [5, 5]],), [[0.2689414, 0.7310586], [0.5, 0.5]]),
     ),
-    _norm("layer_norm", "(x - mean) / sqrt(variance + epsilon) * gamma + beta, over the last axis.", True),
-    _norm("rms_norm", "x / sqrt(mean(x * x) + epsilon) * gamma + beta, over the last axis.", False),
+    _norm(
+        "layer_norm",
+        "(x - mean) / sqrt(variance + epsilon) * gamma + beta, over the last axis.",
+        True,
+        example=Example(([[1, 5], [9, 1]], [2, 3], [0, 10]), [[-2, 13], [2, 7]], {"epsilon": 0}),
+    ),
+    _norm(
+        "rms_norm",
+        "x / sqrt(mean(x * x) + epsilon) * gamma + beta, over the last axis.",
+        False,
+        example=Example(([1, 7], [5, 10]), [1, 14], {"epsilon": 0}),
+    ),
     Reduce(
         name="reduce",
         summary="The sum, mean, largest or smallest value along some axes. An s32 sum wraps; s32 has no mean.",
@@ -179,5 +191,6 @@ OPERATORS = (
             Attribute("axes", "All if left out. A negative one counts from the end.", "integer", depths=(0, 1)),
             Attribute("keepdims", "Keep those axes, with size 1.", "boolean", False),
         ),
+        example=Example(([[1, 2, 3], [4, 5, 6]],), [2, 5], {"mode": "mean", "axes": [1]}),
     ),
 )

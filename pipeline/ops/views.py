@@ -13,7 +13,7 @@ from ..core.errors import Code, Refusal
 from ..core.expr import Bound, Constant, Expr, Kind
 from ..core.index import Index, ravel, unravel
 from ..core.tensor import Layout, Shape
-from .base import Attribute, Call, Elemental, Reader, Row, axis_of, uniform_rows
+from .base import Attribute, Call, Elemental, Example, Reader, Row, axis_of, uniform_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -217,6 +217,7 @@ OPERATORS = (
         operands=("x",),
         table=_ANY,
         attributes=(Attribute("shape", "The new sizes; one may be -1.", "integer", required=True, depths=(1,)), _LABEL),
+        example=Example(([[1, 2, 3], [4, 5, 6]],), [[1, 2], [3, 4], [5, 6]], {"shape": [-1, 2]}),
     ),
     Transpose(
         name="transpose",
@@ -227,6 +228,7 @@ OPERATORS = (
             Attribute("perm", "For each new axis, the old one; reversed if left out.", "integer", depths=(1,)),
             _LABEL,
         ),
+        example=Example(([[1, 2, 3], [4, 5, 6]],), [[1, 4], [2, 5], [3, 6]], {"perm": [1, 0]}),
     ),
     Slice(
         name="slice",
@@ -239,6 +241,7 @@ OPERATORS = (
             Attribute("stop", "The position to stop before.", "integer"),
             Attribute("step", "The distance between positions; may be negative.", "integer", 1),
         ),
+        example=Example(([[1, 2, 3], [4, 5, 6]],), [[2, 3], [5, 6]], {"axis": 1, "start": 1}),
     ),
     Concat(
         name="concat",
@@ -248,6 +251,7 @@ OPERATORS = (
         repeats=True,
         table=uniform_rows(DType, 2),
         attributes=(_axis_attribute("The axis to join along."),),
+        example=Example(([[1], [2]], [[3, 4], [5, 6]]), [[1, 3, 4], [2, 5, 6]], {"axis": 1}),
     ),
     Pad(
         name="pad",
@@ -258,6 +262,7 @@ OPERATORS = (
             Attribute("widths", "[before, after] for each axis.", "integer", required=True, depths=(2,)),
             Attribute("value", "The border's value.", "number", 0),
         ),
+        example=Example(([[1, 2]],), [[9, 1, 2], [9, 9, 9]], {"widths": [[0, 1], [1, 0]], "value": 9}),
     ),
     Gather(
         name="gather",
@@ -265,5 +270,6 @@ OPERATORS = (
         operands=("table", "indices"),
         table=tuple(Row((dtype, DType.S32), dtype) for dtype in DType),
         attributes=(_axis_attribute("The table's axis that is indexed."),),
+        example=Example(([[1, 2], [3, 4], [5, 6]], [1, -1]), [[3, 4], [5, 6]]),
     ),
 )

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.dtypes import FLOATS, Array
 from ..core.expr import apply
 from . import accuracy
-from .base import uniform_rows
+from .base import Example, uniform_rows
 from .pointwise import Pointwise, Range
 
 _NARROW = 2.0**-10
@@ -30,6 +30,10 @@ OPERATORS = tuple(
         formula=formula,
         own_error=accuracy.saturating,
         pole=partial(_hides_a_peak, slope),
+        example=Example(([0, 1],), shown),
     )
-    for name, noun, formula, slope in (("sin", "sine", np.sin, np.cos), ("cos", "cosine", np.cos, np.sin))
+    for name, noun, formula, slope, shown in (
+        ("sin", "sine", np.sin, np.cos, [0, 0.841471]),
+        ("cos", "cosine", np.cos, np.sin, [1, 0.5403023]),
+    )
 )

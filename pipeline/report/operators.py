@@ -2,7 +2,9 @@
 
 import json
 from collections import defaultdict
+from typing import Any
 
+from ..core.dtypes import DType
 from ..ops import OPERATORS
 from ..ops.base import Attribute, Operator
 from .terminal import say, table
@@ -27,6 +29,24 @@ def _attribute_row(attribute: Attribute) -> list[str]:
     kind += " or tensor" * attribute.takes_tensor + (f" or {attribute.keyword}" if attribute.keyword else "")
     default = "" if attribute.default is None else json.dumps(attribute.default).strip('"')
     return [attribute.name, kind, "required" if attribute.required else default, attribute.summary]
+
+
+def example_text(operator: Operator) -> str:
+    """A workload that runs the operator's example, and expects its result."""
+    example = operator.example
+    tensors: dict[str, dict[str, Any]] = {}
+    for name, dtype, values in zip(operator.operands, operator.table[0].operands, example.operands, strict=False):
+        labels = {"dtype": dtype is not DType.F32 and dtype.value, "layout": not tensors and example.layout}
+        tensors[name] = {key: label for key, label in labels.items() if label} | {"values": values}
+    entry = {"op": operator.name, "in": list(tensors), **example.attributes}
+    lines = [f"  {name}: {_flow(declaration)}" for name, declaration in tensors.items()]
+    return "\n".join(
+        ["tensors:", *lines, "ops:", f"  - {_flow(entry)}", f"expect: {_flow({'values': {'out': example.result}})}"]
+    )
+
+
+def _flow(value: Any) -> str:
+    return json.dumps(value).replace('"', "")
 
 
 def print_operators() -> None:
@@ -54,10 +74,14 @@ def print_operator(operator: Operator) -> None:
         if entries:
             say()
             table([[title, "takes", "default", "meaning"], *map(_attribute_row, entries)])
+    say()
+    say(("example", "bold"))
+    for line in example_text(operator).splitlines():
+        say(line)
 
 
 def markdown() -> str:
-    lines = ["# Operators", "", _ORIGIN]
+    lines = ["# Operators", "", _ORIGIN, "Each example is a whole workload, with its result under `expect`."]
     for operator in OPERATORS.values():
         lines += ["", f"## {operator.name}", "", operator.summary.replace("*", "\\*"), ""]
         lines.append(f"- in: `{operator.signature}`")
@@ -67,6 +91,7 @@ def markdown() -> str:
             if entries:
                 lines += ["", f"| {title} | takes | default | meaning |", "|---|---|---|---|"]
                 lines += [f"| {' | '.join(_attribute_row(entry))} |" for entry in entries]
+        lines += ["", "```yaml", example_text(operator), "```"]
     return "\n".join(lines) + "\n"
 
 
