@@ -249,7 +249,7 @@ def test_the_schema_has_every_fact_of_a_description():
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ('"version": 1', '"version": 2', "it has version 2"),
+        ('"version": 1', '"version": 2', "has version 2"),
         ("132", "0", "compute_units"),
         ("132", "132.0", "compute_units"),
         ("is_mobile", "mobile", "'mobile' was unexpected"),

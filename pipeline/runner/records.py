@@ -4,7 +4,6 @@ import json
 import os
 from dataclasses import asdict
 from functools import lru_cache
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..core.computation import Computation
 from ..core.device import DeviceInfo
 from ..core.errors import UsageError
 from ..core.files import replacing
+from ..core.formats import check_format
 from ..generator.problems import problem_name
 from ..generator.strategies import Strategy, candidates
 from .environment import cache_folder
@@ -33,14 +33,8 @@ def _key(record: dict[str, Any]) -> _Key:
 
 @lru_cache(maxsize=4)
 def _parsed(content: bytes) -> _Records:
-    from jsonschema import Draft7Validator
-
     data = json.loads(content)
-    if isinstance(data, dict) and isinstance(version := data.get("version"), int) and version > VERSION:
-        raise ValueError(f"they have version {version}, and this aclrun reads up to {VERSION}")
-    schema = json.loads(resources.files("aclrun.schemas").joinpath("tuning.schema.json").read_bytes())
-    for error in Draft7Validator(schema).iter_errors(data):
-        raise ValueError(f"at {error.json_path}, {error.message[:200]}")
+    check_format(data, "tuning")
     return {_key(record): record for record in data["records"]}
 
 

@@ -2,14 +2,12 @@
 
 import json
 from dataclasses import asdict
-from importlib import resources
 from pathlib import Path
-
-from jsonschema import Draft7Validator
 
 from ...core.device import DeviceInfo, DeviceKind
 from ...core.errors import UsageError
 from ...core.files import replacing
+from ...core.formats import check_format
 
 VERSION = 1
 _MOST_BYTES = 2**16
@@ -34,11 +32,7 @@ def _parsed(content: bytes) -> DeviceInfo:
         raise ValueError(f"it has more than {_MOST_BYTES} bytes")
     # The schema would take 8.0 for an integer, and the generator would not.
     data = json.loads(content, parse_float=str)
-    if isinstance(data, dict) and isinstance(version := data.get("version"), int) and version > VERSION:
-        raise ValueError(f"it has version {version}, and this aclrun reads up to {VERSION}")
-    schema = json.loads(resources.files("aclrun.schemas").joinpath("device.schema.json").read_bytes())
-    for error in Draft7Validator(schema).iter_errors(data):
-        raise ValueError(f"at {error.json_path}, {error.message[:200]}")
+    check_format(data, "device")
     del data["version"]
     data |= {key: tuple(value) for key, value in data.items() if isinstance(value, list)}
     return DeviceInfo(**data | {"kind": DeviceKind(data["kind"])})
