@@ -109,6 +109,17 @@ def test_for_a_described_device_the_library_packs_the_weights(given, tmp_path, d
     assert "output 0 of a whole run lies within" in assert_passes(folder, device)
 
 
+def test_ordered_data_that_passes_verification_passes_the_self_test(tmp_path, device, capsys):
+    """The sum climbs by a step that keeps rounding one way, then falls to near zero by one that is exact."""
+    source = "kernel void sum(global float *a, global float *y) { *y = 0; for (int k = 0; k < 1024; ) *y += a[k++]; }"
+    steps = [1 + 2**-16 - 2**-23] * 512 + [-1] * 512
+    tensors = {"a": tensor(1, 1024, values=steps), "b": tensor(1024, 1, fill=1)}
+    kernel = {"source": source, "entry": "sum", "args": ["a", "out"], "global": 1}
+    folder = export(workload(tensors, op("matmul", "a", "b"), kernel=kernel), tmp_path / "out", device=device)
+    assert "shuffled" in capsys.readouterr().out
+    assert_passes(folder, device)
+
+
 def test_cmake_builds_and_tests_it(exported, tmp_path, device):
     need("cmake")
     built = tmp_path / "a build"
