@@ -13,6 +13,8 @@ from ..ops.base import Attribute
 _SMALL = (1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 32, 33)
 _AROUND_TILES = (47, 63, 65, 67, 100, 127, 129, 131, 191, 255, 257, 300)
 _ALIGNED = (16, 32, 48, 64, 80, 96, 128, 144, 192, 256, 272, 320, 384)
+_CHANNELS = (1, 2, 3, 3, 4, 5, 8, 12, 16, 17, 24, 32, 32, 33, 48, 64, 64, 96, 128)
+_PIXELS = (1, 2, 3, 4, 5, 7, 7, 8, 9, 13, 14, 16, 17, 28, 33, 56)
 _LONG = (1024, 1031, 2048, 4099, 8209)
 _INTEGERS = (*(1, 2, 3, 4, 8, 16) * 3, 0, -1, -3, 5, 7, 12, 24, 31, -128, 127, 128, 255, 1518500250, 2**31 - 1)
 _NUMBERS = (0.5, 1, 2, 3, 6, 0, -1, -0.25, 0.1, 0.02, 0.0039, 1e-4, 1.5, 100)
@@ -38,6 +40,36 @@ def matrices(random: Random) -> Shape:
     return (columns,) if random.random() < 0.04 else (*batch, rows, columns)
 
 
+def long(random: Random) -> int:
+    return random.choice(_LONG)
+
+
+def channels(random: Random) -> int:
+    return random.choice(_CHANNELS)
+
+
+def pixels(random: Random) -> int:
+    return random.choice(_PIXELS)
+
+
+def image(random: Random, is_nchw: bool) -> Shape:
+    count, height, depth = random.choice((1, 1, 2, 3)), pixels(random), channels(random)
+    width = random.choice((height, pixels(random)))
+    return (count, depth, height, width) if is_nchw else (count, height, width, depth)
+
+
+def rows(random: Random) -> Shape:
+    """Short rows, long ones, or any shape."""
+    few, many = random.randint(1, 8), random.choice((*_LONG, 40_000))
+    return random.choice((shape(random), shape(random), matrices(random), (few, many), (many, few)))
+
+
+def queries(random: Random) -> Shape:
+    length = random.choice((1, size(random), size(random, large=True), size(random, large=True)))
+    depth = random.choice((16, 32, 64, 64, 80, 96, 128, size(random), size(random)))
+    return random.choice((1, 1, 2)), random.choice((1, 2, 3, 4, 8)), length, depth
+
+
 def broadcasting(random: Random, to: Shape) -> Shape:
     """A shape that broadcasts with another, and now and then widens it."""
     if random.random() < 0.4:
@@ -56,19 +88,11 @@ def multiplying(random: Random, left: Shape) -> Shape:
     return (*batch, *random.sample((summed, size(random, large=True)), 2))
 
 
-def related(random: Random, to: Shape) -> Shape:
-    """Sizes of another shape mixed with small ones, for an operator whose shape rule must be found by trying."""
-    rank = random.choice((1, len(to), len(to), max(len(to) - 1, 0)))
-    return tuple(random.choice((*to, 1, 3, size(random))) for _ in range(rank))
-
-
 def value(random: Random, attribute: Attribute) -> Any:
     if attribute.words:
         return random.choice(list(attribute.words))
     if attribute.type == "boolean":
         return random.random() < 0.5
-    if attribute.type == "array":
-        return random.sample(range(count := random.randint(1, 4)), count)
     return random.choice(_INTEGERS if attribute.type == "integer" else _NUMBERS)
 
 
@@ -84,6 +108,19 @@ def parameter_data(random: Random, dtype: DType) -> dict[str, Any]:
         return {"uniform": random.choice(([0.005, 0.05], [0.001, 0.002], [0.5, 2]))}
     ranges = [[0, 8], [-4, 12], [0, 127], [2**29, 2**31 - 1], list(dtype.limits)]
     return {"uniform": random.choice([ends for ends in ranges if all(map(dtype.holds, ends))])}
+
+
+def indices(random: Random, count: int) -> dict[str, Any]:
+    """Into `count` entries."""
+    return {"uniform": random.choice(([0, count - 1], [0, count - 1], [-count - 2, count + 2], [-(2**31), 2**31 - 1]))}
+
+
+def mask(random: Random, sizes: Shape) -> dict[str, Any]:
+    """Hides keys at random, or so many that some rows have none left."""
+    if math.prod(sizes) > _MOST_LISTED or random.random() < 0.2:
+        return {}
+    hidden, share = random.choice((-math.inf, -math.inf, -3.4e38, -65504, -10000)), random.choice((0.2, 0.5, 0.95))
+    return {"values": [hidden if random.random() < share else 0 for _ in range(math.prod(sizes))]}
 
 
 def data(random: Random, sizes: Shape, dtype: DType) -> dict[str, Any]:

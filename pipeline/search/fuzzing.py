@@ -1,30 +1,36 @@
 """Makes random valid workloads. It proposes operators from their tables, and the planner says which are valid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
 from ..core.dtypes import FLOATS, INTEGERS, DType
-from ..core.errors import WorkloadError
 from ..core.tensor import Layout, Shape, Tensor
 from ..ops import OPERATORS
-from ..ops.base import Attribute, Operator, Row
-from ..ops.contraction import Contracting
+from ..ops.attention import Attention
+from ..ops.base import Attribute, Operator, Rooted, Row
 from ..ops.packing import Packer
 from ..ops.pointwise import Pointwise
-from ..planner.graph import build_graph
+from ..ops.views import View
 from . import draws
+from .drafts import Draft, Entry
+from .proposals import PROPOSERS, Proposal, view_giving
 from .trials import Trial, Variant
 
-_MOST_ELEMENTS = 2**18
-_MOST_MULTIPLICATIONS = 2**26
 _ATTEMPTS = 60
 _ATTEMPTS_PER_FORM = 15
 """Words and flags are kept for this long, or the forms that are easiest to satisfy would crowd out the rest."""
 _POSE_WEIGHTS = {None: 10, "gpu": 3, "small_gpu": 2, "mobile": 3, "avx512": 1, "neon": 1}
-
-Entry = dict[str, Any]
+_ROOT_WEIGHTS = {
+    "matmul": 8,
+    "conv2d": 5,
+    "attention": 4,
+    "depthwise_conv2d": 2,
+    "pool2d": 2,
+    "reduce": 2,
+    "softmax": 2,
+}
+"""Those with more strategies and attributes get more cases. The others have 1."""
 
 
 def random_trial(seed: int, number: int, may_pose: bool) -> Trial:
@@ -41,31 +47,10 @@ def _of_kind(kind: type) -> list[Operator]:
     return [operator for operator in OPERATORS.values() if isinstance(operator, kind)]
 
 
-@dataclass(frozen=True)
-class _Draft:
-    tensors: dict[str, Entry] = field(default_factory=dict)
-    ops: tuple[Entry, ...] = ()
-    typed: dict[str, Tensor] = field(default_factory=dict)
-
-    def checked(self, tensors: dict[str, Entry], ops: Sequence[Entry]) -> "_Draft | None":
-        """With more tensors and these operators, if that is valid and quick to verify."""
-        tensors = self.tensors | tensors
-        given = {"tensors": tensors, "ops": list(ops), "outputs": [entry["out"] for entry in ops]}
-        try:
-            graph = build_graph(Trial("", given).case())
-        except WorkloadError:
-            return None
-        typed = [*graph.inputs, *graph.outputs.values()]
-        work = [n.result.size * n.operator.terms(n.call) for n in graph.nodes if isinstance(n.operator, Contracting)]
-        if max(tensor.size for tensor in typed) > _MOST_ELEMENTS or sum(work) > _MOST_MULTIPLICATIONS:
-            return None
-        return _Draft(tensors, tuple(ops), {tensor.name: tensor for tensor in typed})
-
-
 class _Maker:
     def __init__(self, random: Random) -> None:
         self._random = random
-        self._draft = _Draft()
+        self._draft = Draft()
         self._fresh: dict[str, Entry] = {}
         """The tensors that the current proposal declares."""
 
@@ -74,28 +59,17 @@ class _Maker:
 
     def workload(self) -> Entry:
         random = self._random
-        others = [operator for operator in OPERATORS.values() if not isinstance(operator, Contracting | Packer)]
-        if self._chance(0.6):
-            self._add_product()
-        elif self._chance(0.1):
+        if self._chance(0.8):
+            self._add_root()
+        elif self._chance(0.2):
             self._add(random.choice(_of_kind(Packer)))
         for _ in range(random.choice((0, 1, 1, 2, 3, 4, 6))):
-            self._add(random.choice(self._fitting(others)))
-            if self._chance(0.04):
-                self._add_product()
+            self._add(random.choice(self._fitting(_of_kind(View if self._chance(0.3) else Pointwise))))
+            if self._chance(0.1):
+                self._add_root()
         while not self._draft.ops:
-            self._add(random.choice(others))
-        return self._finished()
-
-    def _finished(self) -> Entry:
-        random, draft = self._random, self._draft
-        read = {value for entry in draft.ops for value in entry["in"]}
-        tensors = {
-            name: entry if "uniform" in entry else entry | draws.data(random, entry["shape"], DType(entry["dtype"]))
-            for name, entry in draft.tensors.items()
-        }
-        outputs = [entry["out"] for entry in draft.ops if entry["out"] not in read or self._chance(0.15)]
-        return {"seed": random.randrange(1000), "tensors": tensors, "ops": list(draft.ops), "outputs": outputs}
+            self._add(random.choice(_of_kind(Pointwise)))
+        return self._draft.finished(random)
 
     def _latest(self) -> Tensor | None:
         last = self._draft.typed[self._draft.ops[-1]["out"]] if self._draft.ops else None
@@ -107,16 +81,21 @@ class _Maker:
             return operators
         return [each for each in operators if any(row.operands[0] is latest.dtype for row in each.table)] or operators
 
-    def _add_product(self) -> None:
-        operators = self._fitting(_of_kind(Contracting))
-        (operator,) = self._random.choices(operators, [len(each.table) for each in operators])
+    def _add_root(self) -> None:
+        operators = self._fitting(_of_kind(Rooted))
+        (operator,) = self._random.choices(operators, [_ROOT_WEIGHTS.get(each.name, 1) for each in operators])
         if not self._add(operator):
             return
-        for position in range(len(operator.operands)):
+        for position in range(len(self._draft.ops[-1]["in"])):
+            if self._chance(0.15):
+                self._view_before(position)
             if self._chance(0.15):
                 self._insert_before(position, _of_kind(Pointwise))
             if position < len(operator.packed_sides) and self._chance((0.12, 0.3)[position]):
                 self._insert_before(position, _of_kind(Packer))
+        # Images go on to other image operators, between which they may lie in another order.
+        if operator.reads_images and len(self._draft.ops) < 4 and self._chance(0.25):
+            self._add(self._random.choice(self._fitting([each for each in _of_kind(Rooted) if each.reads_images])))
 
     def _add(self, operator: Operator) -> bool:
         for attempt in range(_ATTEMPTS):
@@ -124,14 +103,28 @@ class _Maker:
                 first, row = self._first_operand(operator)
                 form = self._form(operator, row)
             self._fresh = {}
-            shape = first.shape if first else self._first_shape(operator)
-            names = [first.name if first else self._declare(shape, row.operands[0])]
-            entry = self._proposal(operator, row, form, names, shape)
+            shape, layout = (first.shape, first.layout) if first else self._first_shape(operator)
+            names = [first.name if first else self._declare(shape, row.operands[0], layout=layout)]
+            entry = self._proposal(operator, row, form, names, shape, layout)
             if draft := self._draft.checked(self._fresh, [*self._draft.ops, entry]):
                 self._draft = draft
                 self._enrich(operator, len(draft.ops) - 1, shape)
                 return True
         return False
+
+    def _view_before(self, position: int) -> None:
+        """Makes an input that the last operator reads the result of a view."""
+        *earlier, last = self._draft.ops
+        if (operand := self._draft.typed[last["in"][position]]).name not in self._draft.tensors:
+            return
+        self._fresh = {}
+        name, shape, proposal = view_giving(self._random, operand.shape)
+        row = next(row for row in OPERATORS[name].table if row.result is operand.dtype)
+        names = [self._declare(shape, operand.dtype, operand.const, operand.layout), *self._others(row, proposal)]
+        label = {"layout": operand.layout.value} if operand.layout and name in ("reshape", "transpose") else {}
+        entry = {"op": name, "in": names, **proposal.attributes, **label, "out": f"r{len(self._draft.ops)}"}
+        ops = [*earlier, entry, _reading(last, position, entry["out"])]
+        self._draft = self._draft.checked(self._fresh, ops) or self._draft
 
     def _insert_before(self, position: int, operators: list[Operator]) -> None:
         """Sends an operand of the last operator through another one first."""
@@ -146,9 +139,8 @@ class _Maker:
                 ((operator, row),) = self._random.choices(kept, [1 + len(each.attributes) for each, _ in kept])
                 form = self._form(operator, row)
             self._fresh = {}
-            entry = self._proposal(operator, row, form, [operand.name], operand.shape)
-            operands = [entry["out"] if at == position else name for at, name in enumerate(last["in"])]
-            if draft := self._draft.checked(self._fresh, [*earlier, entry, last | {"in": operands}]):
+            entry = self._proposal(operator, row, form, [operand.name], operand.shape, operand.layout)
+            if draft := self._draft.checked(self._fresh, [*earlier, entry, _reading(last, position, entry["out"])]):
                 self._draft = draft
                 self._enrich(operator, len(earlier), operand.shape)
                 return
@@ -158,14 +150,24 @@ class _Maker:
         random = self._random
         existing = [tensor for tensor in self._draft.typed.values() if not tensor.packing]
         first = random.choice(existing) if existing and self._chance(0.15) else self._latest()
+        needs_rank_4 = operator.reads_images or isinstance(operator, Attention)
+        if first and needs_rank_4 and len(first.shape) != 4:
+            first = None
         if first and (rows := [row for row in operator.table if row.operands[0] is first.dtype]):
             return first, random.choice(rows)
         weights = [3 if row.result.is_float else 1 for row in operator.table]
         return None, random.choices(operator.table, weights)[0]
 
-    def _first_shape(self, operator: Operator) -> Shape:
-        is_matrix = isinstance(operator, Contracting | Packer) and self._chance(0.95)
-        return draws.matrices(self._random) if is_matrix else draws.shape(self._random)
+    def _first_shape(self, operator: Operator) -> tuple[Shape, Layout | None]:
+        random, layout = self._random, self._random.choice((None, None, *Layout))
+        if operator.reads_images:
+            layout = random.choice((None, Layout.NHWC, Layout.NCHW, Layout.NCHW))
+            return draws.image(random, layout is Layout.NCHW), layout
+        if isinstance(operator, Attention):
+            return draws.queries(random), None
+        if (operator.packed_sides or isinstance(operator, Packer)) and self._chance(0.95):
+            return draws.matrices(random), layout
+        return (draws.rows if isinstance(operator, Rooted) else draws.shape)(random), layout
 
     def _form(self, operator: Operator, row: Row) -> Entry:
         """The words and flags, which decide what else an entry needs."""
@@ -173,15 +175,30 @@ class _Maker:
         form = {each.name: draws.value(self._random, each) for each in chosen if self._chance(0.7)}
         return form | ({"to": row.result.value} if any(each.name == "to" for each in chosen) else {})
 
-    def _proposal(self, operator: Operator, row: Row, form: Entry, names: list[Any], shape: Shape) -> Entry:
-        names += [self._operand(operator, dtype, shape) for dtype in row.operands[1:]]
+    def _proposal(
+        self, operator: Operator, row: Row, form: Entry, names: list[Any], shape: Shape, layout: Layout | None
+    ) -> Entry:
+        if propose := PROPOSERS.get(operator.name):
+            proposal = propose(self._random, shape, layout is Layout.NCHW)
+            names += self._others(row, proposal, 0.6 if operator.reads_images else 0.15)
+            form = form | proposal.attributes
+        else:
+            names += [self._operand(operator, dtype, shape) for dtype in row.operands[1:]]
         if isinstance(operator, Pointwise) and self._chance(0.3):
             names.reverse()
         entry = {"op": operator.name, "in": names, **form}
         for attribute in _numeric(operator.attributes):
-            if attribute.required or self._chance(0.3):
+            if attribute.name not in entry and (attribute.required or self._chance(0.3)):
                 entry[attribute.name] = self._attribute(attribute, shape)
         return entry | {"out": f"r{len(self._draft.ops)}"}
+
+    def _others(self, row: Row, proposal: Proposal, const_chance: float = 0.15) -> list[str]:
+        """Declares the operands after the first."""
+        dtypes = [*row.operands[1:], *row.operands[-1:] * len(proposal.shapes)]
+        names = [self._declare(*each, const_chance) for each in zip(proposal.shapes, dtypes, strict=False)]
+        for name in names[-1:]:
+            self._fresh[name] |= proposal.last_data
+        return names
 
     def _enrich(self, operator: Operator, position: int, shape: Shape) -> None:
         """Adds attributes and settings one by one, since a whole set drawn at once is seldom valid."""
@@ -202,15 +219,14 @@ class _Maker:
 
     def _operand(self, operator: Operator, dtype: DType, beside: Shape) -> str | float:
         random = self._random
-        if not isinstance(operator, Pointwise):
-            is_matrix = isinstance(operator, Contracting) and self._chance(0.9 if len(beside) < 4 else 0.5)
-            return self._declare((draws.multiplying if is_matrix else draws.related)(random, beside), dtype, 0.4)
+        if operator.packed_sides:
+            return self._declare(draws.multiplying(random, beside), dtype, 0.4)
         existing = [name for name, tensor in self._draft.typed.items() if tensor.dtype is dtype]
         if existing and self._chance(0.3):
             return random.choice(existing)
         if self._chance(0.25):
             return draws.scalar(random, dtype)
-        return self._declare(draws.broadcasting(random, beside), dtype, 0.3)
+        return self._declare(draws.broadcasting(random, beside), dtype, 0.3, random.choice((None, None, *Layout)))
 
     def _attribute(self, attribute: Attribute, beside: Shape) -> Any:
         random = self._random
@@ -224,17 +240,21 @@ class _Maker:
 
     def _sizes_of_inputs(self) -> list[int]:
         latest = list((self._draft.tensors | self._fresh).values())[-2:]
-        return [size for entry in latest for size in entry["shape"][-2:]]
+        return [size for entry in latest for size in entry["shape"][:1] + entry["shape"][-2:]]
 
-    def _declare(self, shape: Shape, dtype: DType, const_chance: float = 0.05) -> str:
+    def _declare(self, shape: Shape, dtype: DType, const_chance: float = 0.05, layout: Layout | None = None) -> str:
         name = f"t{len(self._draft.tensors) + len(self._fresh)}"
         entry: Entry = {"shape": list(shape), "dtype": dtype.value}
         if self._chance(const_chance):
             entry["const"] = True
-        if len(shape) == 4 and self._chance(0.5):
-            entry["layout"] = self._random.choice(list(Layout)).value
+        if len(shape) == 4 and layout:
+            entry["layout"] = layout.value
         self._fresh[name] = entry
         return name
+
+
+def _reading(entry: Entry, position: int, name: str) -> Entry:
+    return entry | {"in": [name if at == position else each for at, each in enumerate(entry["in"])]}
 
 
 def _numeric(attributes: Sequence[Attribute]) -> list[Attribute]:
