@@ -1,6 +1,5 @@
 """Times one problem: ours and each peer, with every result checked."""
 
-import json
 import math
 import multiprocessing
 import statistics
@@ -48,10 +47,9 @@ def tuned_records(problems: Sequence[Problem], wanted: str, seconds_each: float)
     """Runs `aclrun tune` on the problems, starting from no records."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for number, problem in enumerate(problems):
-            (folder / f"{number}.yaml").write_text(json.dumps(problem.workload))
+        files = [problem.saved(folder / f"{number}.yaml") for number, problem in enumerate(problems)]
         options = ["--device", wanted, "--budget", str(seconds_each * len(problems)), "-o", f"{name}/records.json"]
-        subprocess.run([sys.executable, "-m", "aclrun", "tune", name, *options], check=True, stdout=sys.stderr)
+        subprocess.run([sys.executable, "-m", "aclrun", "tune", *files, *options], check=True, stdout=sys.stderr)
         return partial(recorded, read_records(folder / "records.json"))
 
 
@@ -71,8 +69,8 @@ def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int, t
     if not device.info.is_cpu and (outcome.result.time_ms or 0) * 1e-3 < SHORT_SECONDS:
         copies = min(math.ceil(_BEYOND_L2_BYTES / sum(array.nbytes for array in inputs.values())), _MOST_COPIES)
     # The tuner has verified what it recorded.
-    computation = lower(first.plan.groups[0])
-    differs = tuned and tuned(computation, device.info) != default_choice(computation, device.info)
+    computations = map(lower, first.plan.groups)
+    differs = tuned and any(tuned(each, device.info) != default_choice(each, device.info) for each in computations)
     inputs |= {name: np.asarray(fact) for name, fact in problem.facts.items()}
     choosers = [default_choice, tuned] if tuned and differs else [default_choice]
     contenders = [[partial(_run, load(choose), device) for _ in range(copies)] for choose in choosers]
@@ -92,7 +90,9 @@ def contest(problem: Problem, peers: Sequence[Peer], wanted: str, rounds: int, t
     untuned = [turn[0] for turn in ours]
     ratios = {peer: _ratio(turns, untuned) / peer.work_share for peer, turns in theirs.items()}
     gain = 1 / _ratio([turn[-1:] for turn in ours], untuned)
-    return Times(outcome.result.kernels[0].strategy, statistics.median(untuned), gain, ratios)
+    kernels = outcome.result.kernels
+    strategy = kernels[0].strategy if len(kernels) == 1 else f"{len(kernels)} kernels"
+    return Times(strategy, statistics.median(untuned), gain, ratios)
 
 
 def _ratio(turns: Sequence[Sequence[float]], ours: Sequence[float]) -> float:

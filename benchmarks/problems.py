@@ -1,7 +1,9 @@
 """The work that is timed. Each problem is an ordinary workload."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from aclrun.suite.collection import single_case
@@ -47,6 +49,11 @@ class Problem:
 
     def case(self) -> Case:
         return single_case(self.workload, Overrides())
+
+    def saved(self, path: Path) -> Path:
+        """A file of the workload, at `path` unless it has one."""
+        path.write_text(json.dumps(self.workload))
+        return path
 
 
 def _product(sizes: Sizes, tensors: Mapping[str, Any], ops: list[dict[str, Any]], unit: str) -> Problem:

@@ -5,7 +5,9 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from . import convolutions, peers
+from aclrun.core.dtypes import DType
+
+from . import convolutions, models, peers
 from .peers import Peer
 from .problems import (
     CPU_SHAPES,
@@ -94,5 +96,13 @@ TARGETS = (
         "ResNet-18's and MobileNetV2's depthwise convolutions + bias + relu, f32, batch 1",
         [*convolutions.resnet_layers(1, "f32"), *convolutions.depthwise_layers()],
         {convolutions.ONNX_CONVOLUTION: 0.85},
+    ),
+    Target(14, "cpu", "Whole models, f32, batch 1", models.models(1, DType.F32), {models.ONNX_MODEL: 0.9}),
+    Target(
+        15,
+        "gpu",
+        "Whole models, f16, batch 32",
+        models.models(32, DType.F16),
+        {models.TORCH_EAGER: 1.2, models.TORCH_GRAPH: 0.8},
     ),
 )

@@ -1,0 +1,71 @@
+"""ResNet-18 and MiniLM-L6 in PyTorch. `python -m benchmarks.networks FILE` exports timm's trained ResNet-18."""
+
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+_WIDTH, _HEADS, _INNER, _LAYERS, _WORDS, _POSITIONS = 384, 12, 1536, 6, 30522, 512
+
+
+def _resnet18(pretrained: bool = False) -> Any:
+    import timm
+
+    return timm.create_model("resnet18.a1_in1k", pretrained=pretrained, zero_init_last=False).eval()
+
+
+class _MiniLM(nn.Module):  # type: ignore[misc]
+    """The hub model's operators, without the Python overhead of the transformers library."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.words, self.types, self.positions = (nn.Embedding(size, _WIDTH) for size in (_WORDS, 2, _POSITIONS))
+        self.norm = nn.LayerNorm(_WIDTH)
+        self.layers = nn.ModuleList(
+            nn.ModuleDict(
+                {name: nn.Linear(_WIDTH, _WIDTH) for name in ("q", "k", "v", "merge")}
+                | {"up": nn.Linear(_WIDTH, _INNER), "down": nn.Linear(_INNER, _WIDTH)}
+                | {name: nn.LayerNorm(_WIDTH) for name in ("first", "second")}
+            )
+            for _ in range(_LAYERS)
+        )
+
+    def forward(self, words: Any, mask: Any, types: Any) -> Any:
+        batch, length = map(int, words.shape)
+        x = self.norm(self.words(words) + self.types(types) + self.positions.weight[:length])
+        added = (1 - mask[:, None, None, :].to(x.dtype)) * -1e4
+        for layer in self.layers:
+            q, k, v = (layer[name](x).view(batch, length, _HEADS, -1).transpose(1, 2) for name in "qkv")
+            mixed = functional.scaled_dot_product_attention(q, k, v, added).transpose(1, 2).reshape(batch, length, -1)
+            x = layer.first(layer.merge(mixed) + x)
+            x = layer.second(layer.down(functional.gelu(layer.up(x))) + x)
+        return x
+
+
+INPUTS = {"resnet18": ("image",), "minilm": ("input_ids", "attention_mask", "token_type_ids")}
+
+
+@cache
+def seeded(name: str) -> Any:
+    """With random weights, which take the same time and need no hub."""
+    torch.manual_seed(0)
+    model = _MiniLM().eval() if name == "minilm" else _resnet18()
+    # Norms start at 1 and 0, which an importer could drop.
+    for vector in (parameter for parameter in model.parameters() if parameter.ndim == 1):
+        vector.data += 0.05 * torch.randn_like(vector)
+    return model
+
+
+def export(name: str, model: Any, batch: int, path: Path) -> None:
+    tokens = [torch.ones(batch, 128, dtype=torch.int64) for _ in INPUTS["minilm"]]
+    example = tuple(tokens) if name == "minilm" else (torch.ones(batch, 3, 224, 224),)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    torch.onnx.export(model, example, path, input_names=INPUTS[name], opset_version=17, dynamo=False)
+
+
+if __name__ == "__main__":
+    export("resnet18", _resnet18(pretrained=True), 1, Path(sys.argv[1]))
