@@ -106,6 +106,11 @@ def test_weights_that_overflow_f16_are_refused(aclrun):
     assert "'big' holds 100000" in aclrun("import m.onnx -o m.yaml --dtype f16").err
 
 
+def test_a_quantized_model_is_not_converted_to_f16(aclrun):
+    onnx.save(model("(int8[2] x) => (float[2] y)", "y = DequantizeLinear(x, scale)", scale=0.5), "m.onnx")
+    assert "for float models" in aclrun("import m.onnx -o m.yaml --dtype f16").err
+
+
 def renamed(given, made):
     body = "y = Relu(x); twin = Identity(y); same = Identity(x); fixed = Shape(x)"
     result = model("(float[2] x) => (float[2] y, float[2] twin, float[2] same, int64[1] fixed)", body)

@@ -12,6 +12,7 @@ from tests.support.onnx_models import agreeing, by_reference, model, operators
 ON_THE_DEVICE = (
     *("conv_with_strides_padding", "convtranspose_pads", "maxpool_2d_ceil", "resize_upsample_scales_linear"),
     *("softmax_axis_1", "layer_normalization_2d_axis1", "gemm_all_attributes"),
+    *("attention_4d_gqa_causal", "lrn_float16_large_values"),
     *("gather_negative_indices", "where_example", "argmax_keepdims_random", "qlinearconv", "dynamicquantizelinear"),
 )
 REFUSED = {
@@ -116,6 +117,12 @@ def test_common_resizings_are_one_operator(attributes):
 def test_a_cast_between_integers_wraps(device, code, name):
     made = model(f"(int32[8] x) => ({name}[8] y)", f"y = Cast<to={code}>(x)")
     agreeing(made, on_device, tolerance=0, x=[-(2**31), -40000, -129, -1, 128, 256, 70000, 2**31 - 1])
+
+
+def test_rounding_at_ties_and_extremes(device):
+    made = model("(float[18] x) => (float[18] a, float[18] b, float[18] c)", "a = Floor(x); b = Ceil(x); c = Round(x)")
+    sizes = np.array([0.49999997, 0.5, 1.5, 2.5, 2**23 - 0.5, 2**23 + 1, 1e30, np.inf, np.nan])
+    agreeing(made, on_device, tolerance=0, x=[*sizes, *-sizes])
 
 
 def test_softplus_does_not_overflow():

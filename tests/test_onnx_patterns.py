@@ -135,6 +135,12 @@ def test_products_of_one_input_are_merged(ends):
     assert operators(agreeing(made)) == ["matmul", "add", "slice", "tanh", "slice", "relu"]
 
 
+def test_products_that_meet_in_one_operator():
+    body = "a = MatMul(x, u); b = MatMul(x, w); y = Add(a, b)"
+    made = model("(float[3,8] x) => (float[3,1] y)", body, u=(8, 1), w=(8, 1))
+    assert operators(agreeing(made)) == ["matmul", "slice", "slice", "add"]
+
+
 def test_dynamically_quantized_products_are_merged_with_their_scales():
     random = np.random.default_rng(1)
     body = "i, s, zero = DynamicQuantizeLinear(x);" + "".join(

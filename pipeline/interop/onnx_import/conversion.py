@@ -12,7 +12,6 @@ from ...planner.groups import Plan
 from ...suite.collection import single_case
 from ...workload.cases import PREVIOUS, Overrides
 from . import reading
-from .converters import quantized
 from .default_data import default_data
 from .patterns import optimized
 from .translation import Translation
@@ -46,8 +45,6 @@ def convert(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | Non
 
 def _converted(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | None) -> Imported:
     reading.check_opset(model)
-    if floats is DType.F16 and any(node.op_type in quantized.CONVERTERS for node in model.graph.node):
-        raise Unconvertible("it is quantized, and its sums would overflow f16; --dtype f16 is for float models")
     inputs = reading.inputs(model, dims, floats)
     names = [output.name for output in model.graph.output]
     for name in (*inputs, *names):

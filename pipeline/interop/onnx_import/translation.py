@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from ...core import limits
 from ...core.dtypes import Array, DType
-from .converters import CONVERTERS
+from .converters import CONVERTERS, quantized
 from .folding import evaluate, first_line
 from .node import Node, Slot, dtype_of, fixed_shape, zeros
 from .values import INPUT, Unconvertible, Value
@@ -147,6 +147,8 @@ class Translation:
         return self._call(_defined_body(node, schema, opset, slots), defaults, node, slots, wanted, inner)
 
     def _converted(self, node: Node, wanted: Sequence[str]) -> list[Slot]:
+        if self._floats is DType.F16 and node.proto.op_type in quantized.CONVERTERS:
+            raise Unconvertible("--dtype f16 is for float models; quantized sums would overflow")
         made = CONVERTERS[node.proto.op_type](node)
         node.check_all_read()
         values = [made] if isinstance(made, Value) else made

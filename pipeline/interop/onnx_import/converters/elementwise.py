@@ -78,6 +78,18 @@ def _sign(node: Node) -> Value:
     return signs if x.dtype is DType.U8 else where(compare("less", x, 0), -1, signs, x.dtype)
 
 
+def _floor(x: Value) -> Value:
+    # From 2^23 on a float is whole, and an s32 may not hold it.
+    truncated = where(compare("less", absolute(x), 2**23), cast(cast(x, DType.S32), x.dtype), x, x.dtype)
+    return sub(truncated, elementwise("less", x, truncated))
+
+
+def _round(node: Node) -> Value:
+    below = _floor(x := node[0])
+    rest, odd = sub(x, below), sub(below, mul(_floor(mul(below, 0.5)), 2))
+    return add(below, where(compare("equal", rest, 0.5), odd, elementwise("less", 0.5, rest), x.dtype))
+
+
 def _cast(node: Node) -> Value:
     # The last two concern only 8-bit floats.
     node.accept("to", "target_type", "saturate", "round_mode")
@@ -138,6 +150,9 @@ CONVERTERS: dict[str, Callable[[Node], Value]] = {
     "Neg": lambda node: _negated(node[0]),
     "Abs": lambda node: absolute(node[0]),
     "Sign": _sign,
+    "Floor": lambda node: _floor(node[0]),
+    "Ceil": lambda node: _negated(_floor(_negated(node[0]))),
+    "Round": _round,
     "Clip": _clip,
     "Relu": _relu,
     "LeakyRelu": lambda node: elementwise("leaky_relu", node[0], alpha=node.get("alpha")),

@@ -145,10 +145,11 @@ def _batch_norm(node: Node) -> Value:
 
 
 def _response_norm(node: Node) -> Value:
-    x, size = node[0], node.get("size")
+    x, size = cast(node[0], DType.F32), node.get("size")
     squares = build.pad(mul(x, x), [((size - 1) // 2, size // 2) if at == 1 else (0, 0) for at in range(x.rank)])
     total = functools.reduce(add, (build.take(squares, 1, range(at, at + x.shape[1])) for at in range(size)))
-    return div(x, elementwise("pow", add(mul(total, node.get("alpha") / size), node.get("bias")), node.get("beta")))
+    base = add(mul(total, node.get("alpha") / size), node.get("bias"))
+    return cast(div(x, elementwise("pow", base, node.get("beta"))), node.dtype)
 
 
 def _unit_norm(node: Node) -> Value:

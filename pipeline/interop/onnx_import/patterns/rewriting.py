@@ -11,7 +11,8 @@ from ..values import CONSTANT, EXPAND, INPUT, Unconvertible, Value, ordered
 Rule = Callable[[Value], Value | None]
 """Gives another way to make a value, if it knows one."""
 
-_FREE_TO_KEEP = (CONSTANT, EXPAND, "reshape", "transpose", "dequantize")
+_FREE_TO_KEEP = (CONSTANT, EXPAND, "reshape", "transpose", "cast", "dequantize")
+"""Other readers of these do not stand in a rule's way, since they take no kernel of their own."""
 
 
 class Rewriter:

@@ -42,7 +42,7 @@ class _Merger:
         """What follows all the products alike goes before the slices, where it is part of the product's kernel."""
         while all(following := [self._graph.sole_reader(tip) for tip in self._tips]):
             tips = tuple(filter(None, following))
-            if any(new.shape != old.shape for new, old in zip(tips, self._tips, strict=True)):
+            if len(set(tips)) < len(tips) or [tip.shape for tip in tips] != [tip.shape for tip in self._tips]:
                 break
             if not (merged := self._side_by_side(tips, _MOST_DEPTH)):
                 break
