@@ -150,6 +150,8 @@ def test_local_functions_and_branches_on_shapes():
         ("(float[2] x) => (float[2] y)", "r = RandomUniform<shape=[2]>(); y = Add(x, r)", "RandomUniform"),
         ("(float[2] x) => (float[2] y)", "r = ConstantOfShape(huge); y = Add(x, r)", "elements"),
         ("(float[2] x) => (float[1] y)", "y = Gather(x, five)", "outside the axis"),
+        ("(float[2] x) => (float y)", "y = ReduceMax<keepdims=2>(x)", "0 or 1"),
+        ("(float[1,2,3] x, float s) => (float[1,2,3] y)", "y = InstanceNormalization(x, s, s)", "do not fit"),
         ("(double[2] x) => (double[2] y)", "y = Relu(x)", "--dtype f32"),
     ],
 )

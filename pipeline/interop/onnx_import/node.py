@@ -129,6 +129,12 @@ class Node:
             raise Unconvertible(f"'{name}' must be one number")
         return np.ravel(value).item() if isinstance(value, list) else value
 
+    def flag(self, name: str) -> bool:
+        """Runtimes disagree on what other numbers than 0 and 1 mean."""
+        if (value := self.get(name, 0)) not in (0, 1):
+            raise Unconvertible(f"the attribute {name}={value} must be 0 or 1")
+        return bool(value)
+
     def axis(self, rank: int) -> int:
         (axis,) = within([self.number("axis")], rank)
         return axis

@@ -149,7 +149,11 @@ class Translation:
     def _converted(self, node: Node, wanted: Sequence[str]) -> list[Slot]:
         if self._floats is DType.F16 and node.proto.op_type in quantized.CONVERTERS:
             raise Unconvertible("--dtype f16 is for float models; quantized sums would overflow")
-        made = CONVERTERS[node.proto.op_type](node)
+        try:
+            made = CONVERTERS[node.proto.op_type](node)
+        except (IndexError, ValueError, ZeroDivisionError) as error:
+            # ONNX's inference lets many a wrong rank and length pass.
+            raise Unconvertible(f"its inputs and attributes do not fit together: {first_line(error)}") from None
         node.check_all_read()
         values = [made] if isinstance(made, Value) else made
         for name in filter(None, wanted[len(values) :]):

@@ -68,8 +68,8 @@ def _at_most(a: Value, b: Value) -> Value:
 
 def _is_infinite(node: Node) -> Value:
     x = node[0]
-    above = mul(elementwise("equal", x, math.inf), bool(node.get("detect_positive")))
-    return cast(add(above, mul(elementwise("equal", x, -math.inf), bool(node.get("detect_negative")))), DType.U8)
+    above = mul(elementwise("equal", x, math.inf), node.flag("detect_positive"))
+    return cast(add(above, mul(elementwise("equal", x, -math.inf), node.flag("detect_negative"))), DType.U8)
 
 
 def _sign(node: Node) -> Value:

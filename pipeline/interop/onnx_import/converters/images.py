@@ -109,8 +109,8 @@ def _pool(mode: str, node: Node) -> Value:
     x, kernel = node[0], _pair(node.get("kernel_shape"), 1)
     image = _as_image(x)
     options = {
-        "exclude_padding": False if node.get("count_include_pad") else None,
-        "ceil_mode": bool(node.get("ceil_mode")) or None,
+        "exclude_padding": False if node.flag("count_include_pad") else None,
+        "ceil_mode": node.flag("ceil_mode") or None,
     }
     return _like(apply("pool2d", image, mode=mode, size=_brief(kernel), **_window(node, image, kernel), **options), x)
 

@@ -110,8 +110,8 @@ def _gather_nd(node: Node) -> Value:
 
 def _triangle(node: Node) -> Value:
     x, k = node[0], node.number("k", 0)
-    below = np.tri(x.shape[-2], x.shape[-1], k - 1 if node.get("upper") else k, bool)
-    return where(constant(~below if node.get("upper") else below, DType.U8), x, 0, x.dtype)
+    below = np.tri(x.shape[-2], x.shape[-1], k - 1 if node.flag("upper") else k, bool)
+    return where(constant(~below if node.flag("upper") else below, DType.U8), x, 0, x.dtype)
 
 
 def _blocks(to_space: bool, node: Node) -> Value:

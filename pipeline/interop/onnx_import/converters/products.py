@@ -12,7 +12,7 @@ _Term = tuple[Value, Sequence[str]]
 
 
 def _gemm(node: Node) -> Value:
-    flags = {"adj_lhs": bool(node.get("transA")) or None, "adj_rhs": bool(node.get("transB")) or None}
+    flags = {"adj_lhs": node.flag("transA") or None, "adj_rhs": node.flag("transB") or None}
     product = mul(apply("matmul", node[0], node[1], **flags), node.get("alpha"))
     bias, beta = node.optional(2), node.get("beta")
     return add(product, mul(bias, beta)) if bias and beta else product

@@ -49,11 +49,11 @@ _REDUCTIONS: dict[str, _Reduction] = {
 
 
 def _without(x: Value, axes: Sequence[int], node: Node) -> Value:
-    return x if node.get("keepdims") else reshape(x, [size for at, size in enumerate(x.shape) if at not in axes])
+    return x if node.flag("keepdims") else reshape(x, [size for at, size in enumerate(x.shape) if at not in axes])
 
 
 def _reduce(reduction: _Reduction, node: Node) -> Value:
-    x, every = node[0], not node.get("noop_with_empty_axes")
+    x, every = node[0], not node.flag("noop_with_empty_axes")
     axes = within(node.get("axes") or range(x.rank * every), x.rank)
     return _without(reduction(x, axes), axes, node)
 
@@ -68,7 +68,7 @@ def _position_of(mode: str, x: Value, axis: int, last: bool = False) -> Value:
 
 def _argument(mode: str, node: Node) -> Value:
     axis = node.axis(node[0].rank)
-    return _without(_position_of(mode, node[0], axis, bool(node.get("select_last_index"))), [axis], node)
+    return _without(_position_of(mode, node[0], axis, node.flag("select_last_index")), [axis], node)
 
 
 def _over_axis(compute: Callable[[Value, int], Value], node: Node) -> Value:
@@ -97,8 +97,8 @@ def _running_sum(node: Node) -> Value:
     axis = node.axis(x.rank)
     before, size, after = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
     results, terms = positions((1, size, 1, 1), 1), positions((1, 1, size, 1), 2)
-    first, second = (results, terms) if node.get("reverse") else (terms, results)
-    counted = compare("less", first, add(second, 1 - bool(node.get("exclusive"))))
+    first, second = (results, terms) if node.flag("reverse") else (terms, results)
+    counted = compare("less", first, add(second, 1 - node.flag("exclusive")))
     return reshape(reduce(where(counted, reshape(x, (before, 1, size, after)), 0, x.dtype), "sum", [2]), x.shape)
 
 
