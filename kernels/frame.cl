@@ -10,11 +10,13 @@ typedef u{{ index_type }} unsigned_index;
 #define KERNEL \
   __kernel __attribute__((reqd_work_group_size({{ group_size }}, 1, 1))) void {{ entry }}( \
   {{ parameters | map("replace", "*", "*restrict ") | join(", \\\n  ") }})
-{% if problem is defined %}
+{% if arithmetic is defined %}
+{% if problem %}
 #define BATCHES {{ problem.batch.size }}
 #define M {{ problem.m.size }}
 #define N {{ problem.n.size }}
 #define K {{ problem.k.size }}
+{% endif %}
 #define LANES {{ lanes }}
 typedef {{ scalar }} scalar;
 typedef {{ vector(scalar, lanes) }} vec;

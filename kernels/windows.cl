@@ -1,11 +1,5 @@
 {% from "walk.cl" import walk %}
 {% include "frame.cl" %}
-typedef {{ vector(kind, tile.lanes) }} vec;
-#define AS_VEC as_{{ vector(kind, tile.lanes) }}
-#define AS_SUM as_{{ vector(outer_kind, tile.lanes) }}
-
-INLINE vec fold(vec sum, vec value{{ ", vec factor" if weighted }}) { return {{ fold }}; }
-
 {# One tile of results. Each pixel is loaded once, for all the windows that hold it. #}
 {% for reader in readers %}
 INLINE void tile_of_{{ reader }}(PARAMETERS, index image, index row, index column, index channel) {
@@ -13,21 +7,27 @@ INLINE void tile_of_{{ reader }}(PARAMETERS, index image, index row, index colum
   vec {% for across in range(tile.columns) %}sum{{ down }}_{{ across }} = {{ identity }}{{ ";" if loop.last else ", " }}{% endfor %}
 
 {% endfor %}
-  for (index tap_y = 0; tap_y < {{ down.taps }}; tap_y += {{ unrolled[0] }})
-  for (index tap_x = 0; tap_x < {{ across.taps }}; tap_x += {{ unrolled[1] }}) {
-    const index y = row * {{ down.stride }} + tap_y * {{ down.dilation }}, shift = tap_x * {{ across.dilation }};
-{% for y in range(unrolled[0] if weighted else 0) %}
-{% for x in range(unrolled[1]) %}
-    const vec weight{{ y }}_{{ x }} = AS_VEC(weight(TENSORS, tap_y + {{ y }}, tap_x + {{ x }}, channel, column));
+  for (index tap_y = 0; tap_y < {{ vertical.slide.taps }}; tap_y += {{ vertical.unrolled }})
+  for (index tap_x = 0; tap_x < {{ horizontal.slide.taps }}; tap_x += {{ horizontal.unrolled }}) {
+    const index y = row * {{ vertical.slide.stride }} + tap_y * {{ vertical.slide.dilation }};
+    const index shift = tap_x * {{ horizontal.slide.dilation }};
+{% for y in range(vertical.unrolled) if weighted %}
+{% for x in range(horizontal.unrolled) %}
+    const vec weight{{ y }}_{{ x }} = weight(TENSORS, tap_y + {{ y }}, tap_x + {{ x }}, column, channel);
 {% endfor %}
 {% endfor %}
     vec value;
-{% for y, rows in reads_down.items() %}
-{% for x, columns in reads_across.items() %}
-    value = AS_VEC({{ reader }}(TENSORS, image, y + {{ y }}, column, shift + {{ x }}, channel));
+{% for y, rows in vertical.reads.items() %}
+{% for x, columns in horizontal.reads.items() %}
+    value = {{ reader }}(TENSORS, image, y + {{ y }}, column, shift + {{ x }}, channel);
 {% for down, tap_y in rows %}
 {% for across, tap_x in columns %}
-    sum{{ down }}_{{ across }} = fold(sum{{ down }}_{{ across }}, value{{ ", weight%d_%d" % (tap_y, tap_x) if weighted }});
+{% set sum = "sum%d_%d" % (down, across) %}
+{% if weighted %}
+    {{ sum }} = multiply_add(value, weight{{ tap_y }}_{{ tap_x }}, {{ sum }});
+{% else %}
+    {{ sum }} = combine(TENSORS, {{ sum }}, value);
+{% endif %}
 {% endfor %}
 {% endfor %}
 {% endfor %}
@@ -35,7 +35,7 @@ INLINE void tile_of_{{ reader }}(PARAMETERS, index image, index row, index colum
   }
 {% for down in range(tile.rows) %}
 {% for across in range(tile.columns) %}
-  finish(TENSORS, image, row + {{ down }}, column + {{ across * column_step }}, channel, AS_SUM(sum{{ down }}_{{ across }}));
+  finish(TENSORS, image, row + {{ down }}, column + {{ across * horizontal.step }}, channel, sum{{ down }}_{{ across }});
 {% endfor %}
 {% endfor %}
 }
@@ -43,7 +43,7 @@ INLINE void tile_of_{{ reader }}(PARAMETERS, index image, index row, index colum
 {% endfor %}
 KERNEL {
 {% call walk(axes, tile.tiles_per_item) %}
-{% if readers | length > 1 %}
+{% if "pixels" in readers %}
   if ({{ is_inside }})
     tile_of_pixels(TENSORS, image, row, column, channel);
   else

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from .dtypes import DType
-from .expr import Expr, Store
+from .expr import Expr, Kind, Store
 from .index import Var
 from .patches import Patches
 
@@ -76,6 +76,11 @@ class Contraction:
 
 Combine = Literal["add", "max", "min"]
 """The primitive that folds terms into one value. Integer sums wrap; max and min pass NaN on."""
+
+
+def identity(combine: Combine, kind: Kind) -> float:
+    least, most = DType.S32.limits if kind is Kind.INT else (-math.inf, math.inf)
+    return {"add": 0, "max": least, "min": most}[combine]
 
 
 @dataclass(frozen=True)

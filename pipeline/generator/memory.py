@@ -57,6 +57,8 @@ class Memory:
         each = [_read_one(dtype, pointer, self._at(load.offset, at)) for at in range(self._lanes)]
         tested = f"({vector})({', '.join(self._if_inside(load.bounds, at, one) for at, one in enumerate(each))})"
         if self._stride(load.offset) == 1:
+            if not varying:
+                return self._read_all(dtype, pointer, self._at(load.offset, 0), syntax.condition(uniform))
             wide = self._read_all(dtype, pointer, self._at(load.offset, 0))
         elif self.device.is_cpu:
             wide = f"({vector})({', '.join(self._cut_from_vectors(dtype, pointer, load.offset) or each)})"
@@ -193,14 +195,19 @@ class Memory:
             return self.helper(f"{verb}_halves_ptx")
         return self.helper(f"{verb}_halves") if self.device.is_cpu else None
 
-    def _read_all(self, dtype: DType, pointer: str, offset: Index) -> str:
+    def _read_all(self, dtype: DType, pointer: str, offset: Index, condition: str = "") -> str:
+        """Zeros, unless any `condition` holds."""
         address, lanes = f"{pointer} + ({syntax.index(offset)})", self._lanes
         if dtype is DType.F16:
             own = self._halves("load", offset)
-            return f"{own}({address})" if own else f"vload{'a' * self._is_aligned(offset)}_half{lanes}(0, {address})"
-        pointee = self._pointee(dtype, offset)
-        value = f"*(__global const {pointee} *)({address})" if pointee else f"vload{lanes}(0, {address})"
-        return value if dtype.itemsize == 4 else f"convert_int{lanes}({value})"
+            if own and self.device.inline_ptx:
+                return f"{own}({address}, {condition or 'true'})"
+            value = f"{own}({address})" if own else f"vload{'a' * self._is_aligned(offset)}_half{lanes}(0, {address})"
+        else:
+            pointee = self._pointee(dtype, offset)
+            value = f"*(__global const {pointee} *)({address})" if pointee else f"vload{lanes}(0, {address})"
+            value = value if dtype.itemsize == 4 else f"convert_int{lanes}({value})"
+        return f"{condition} ? {value} : ({syntax.vector(Kind.of(dtype), lanes)})(0)" if condition else value
 
     def _write_all(self, dtype: DType, pointer: str, offset: Index, value: str) -> str:
         address, lanes = f"{pointer} + ({syntax.index(offset)})", self._lanes

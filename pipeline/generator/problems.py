@@ -10,6 +10,7 @@ from ..core.index import Var
 from ..core.patches import Patches
 from .strategies.operands import largest_load, runs_along
 from .strategies.portable_tile import PortableTile
+from .strategies.transposing import Crossing
 
 _HEAVY = {"div", "erf", "exp", "fixed_point", "fixed_point_right", "log", "pow", "rounded_div", "sigmoid", "tanh"}
 
@@ -23,7 +24,9 @@ def problem_name(computation: Computation) -> str:
     if isinstance(computation, Map):
         size = math.prod(var.size for var in computation.coordinates)
         read = dict.fromkeys(node.tensor for node in expr.loads(store.value for store in stores))
-        return f"map {size}: {'+'.join(tensor.dtype for tensor in read if tensor.size >= size)} -> {results}"
+        turns = not any(store.tensor.packing for store in stores) and Crossing.of(computation)
+        streamed = "+".join(tensor.dtype for tensor in read if tensor.size >= size)
+        return f"map {size}{' transposed' if turns else ''}: {streamed} -> {results}"
     sizes = _sizes(computation.batch, computation.m, computation.k, computation.n)
     lhs, rhs = (_operand(side, computation.k) for side in (computation.lhs, computation.rhs))
     # The best of a forced strategy must not become the record of a kernel that is free to choose.

@@ -37,8 +37,8 @@ class LaunchBuilder:
         self._writes[tensor] = None
         return self.pointer(tensor)
 
-    def compute(self, problem: Contraction, arithmetic: Arithmetic, lanes: int) -> None:
-        """Gives the template the product's sizes, the types `scalar` and `vec`, and `multiply_add`."""
+    def compute(self, problem: Contraction | None, arithmetic: Arithmetic, lanes: int) -> None:
+        """Gives the template any product's sizes, the types `scalar` and `vec`, and `multiply_add`."""
         scalar = syntax.OUTSIDE_HOOKS[arithmetic.kind]
         self._main_loop = {"problem": problem, "arithmetic": arithmetic, "scalar": scalar, "lanes": lanes}
 

@@ -44,6 +44,11 @@ def round_up(count: int, unit: int) -> int:
     return ceil_div(count, unit) * unit
 
 
+def evened(count: int, most: int) -> int:
+    """The smallest size that cuts `count` into no more parts than `most` does."""
+    return ceil_div(count, ceil_div(count, most))
+
+
 def power_of_two_below(limit: int) -> int:
     """The largest power of two up to `limit`, and at least 1."""
     return 1 << max(limit, 1).bit_length() - 1

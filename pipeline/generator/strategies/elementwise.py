@@ -19,6 +19,8 @@ from .base import Strategy, ceil_div, power_of_two_above, power_of_two_below, ro
 from .transposing import Transposing
 
 _GPU_ACCESS_BYTES = 16
+_UNALIGNED_LANES = 4
+"""A GPU accesses rows that start anywhere one element at a time, so neighbouring items must stay close."""
 _CPU_ITEM_ELEMENTS = (16384, 2048, 131072)
 _LONG_ROW_VECTORS = 32
 _MOST_REPEATED_OPERATIONS = 256
@@ -44,7 +46,10 @@ class Elementwise(Strategy):
         streamed = [store.tensor for store in computation.stores] + [t for t in tensors if t.size >= size]
         lanes = min(_GPU_ACCESS_BYTES // max(t.dtype.itemsize for t in streamed), power_of_two_above(size))
         sizes = dict.fromkeys(power_of_two_below(min(device.max_work_group, most)) for most in (256, 128, 64))
-        return [cls(lanes, 1, group_size) for group_size in sizes]
+        row = regular(computation).coordinates[-1].size
+        is_unaligned = row % lanes and 2 * lanes < row < size
+        widths = dict.fromkeys((min(lanes, _UNALIGNED_LANES) if is_unaligned else lanes, lanes))
+        return [cls(width, 1, group_size) for width in widths for group_size in sizes]
 
     def launches(self, computation: Map, device: DeviceInfo, entry: str) -> list[Launch]:
         computation = regular(computation)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from ...core import expr
-from ...core.computation import Combine, Pass, Rows
+from ...core.computation import Pass, Rows, identity
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
 from ...core.expr import Accumulator, Expr, Kind, Load, Store
@@ -112,7 +112,7 @@ class Passes(Strategy):
             earlier, combined = totals[:number], expr.apply(each.combine, first, second)
             term = expr.substitute(each.term, walk.in_runs)
             builder.function(f"advance{number}", each.value, self.lanes, (value, *earlier))
-            builder.load(f"term{number}", term, walk.access(value, *earlier), _identity(each.combine, kind))
+            builder.load(f"term{number}", term, walk.access(value, *earlier), identity(each.combine, kind))
             builder.function(f"combine{number}", combined, self.lanes, (first, second))
             builder.function(f"merge{number}", combined, result_lanes, (first, second))
             builder.function(f"total_of{number}", each.total, result_lanes, (Accumulator(kind), *earlier))
@@ -126,7 +126,7 @@ class Passes(Strategy):
             tile=self,
             walk=walk,
             scalar=syntax.OUTSIDE_HOOKS[kind],
-            identities=[syntax.literal(_identity(each.combine, kind), kind) for each in problem.passes],
+            identities=[syntax.literal(identity(each.combine, kind), kind) for each in problem.passes],
             collapses=problem.collapses,
             in_registers=self.keeps and not device.is_cpu,
             finish_unroll=1 if device.is_cpu else self.unroll,
@@ -180,11 +180,6 @@ def _value(kind: Kind) -> Accumulator:
 
 def _totals(kind: Kind, count: int) -> list[Accumulator]:
     return [Accumulator(kind, Rows.total_name(number)) for number in range(count)]
-
-
-def _identity(combine: Combine, kind: Kind) -> float:
-    least, most = DType.S32.limits if kind is Kind.INT else (-math.inf, math.inf)
-    return {"add": 0, "max": least, "min": most}[combine]
 
 
 def _scratch(problem: Rows, name: str, *coordinates: Var) -> Load:

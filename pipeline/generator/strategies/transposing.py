@@ -14,14 +14,15 @@ from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
 from .axes import places, regular, stepping
-from .base import Strategy, ceil_div, power_of_two_below
+from .base import Strategy, ceil_div, evened, power_of_two_below
 
 _LEAST_ROWS, _LEAST_COLUMNS = 4, 8
 _MOST_OPERANDS = 4
 _MOST_LANES = 8
-_CPU_BLOCKS = ((8, 8), (2, 32), (32, 2))
+_CPU_BLOCKS = [(8, 8), (2, 32), (32, 2)]
 _CPU_ITEM_ELEMENTS = 32768
-_GPU_BLOCKS = ((16, 8), (32, 4), (8, 16))
+_GPU_RUN_BYTES = 64
+_GPU_WARP = 32
 _GPU_ACCESS_BYTES = 16
 _GPU_GROUP = 128
 
@@ -81,9 +82,14 @@ class Transposing(Strategy):
             rows = min(_aligned_lanes(load.offset, row, load.dtype.itemsize) for load in crossing.loads)
             store = crossing.computation.stores[0]
             columns = _aligned_lanes(store.offset, column, store.tensor.dtype.itemsize)
-            blocks, per_item, group_size = _GPU_BLOCKS, 1, power_of_two_below(min(device.max_work_group, _GPU_GROUP))
+            # Narrow stores go side by side, so each item reads a longer run to use what it has fetched.
+            rows = max(rows, min(_MOST_LANES // columns, power_of_two_below(row.size)))
+            across = min(_GPU_RUN_BYTES // (columns * store.tensor.dtype.itemsize), _GPU_WARP)
+            blocks = [(_GPU_GROUP // each, each) for each in (across, 2 * across)]
+            per_item, group_size = 1, power_of_two_below(min(device.max_work_group, _GPU_GROUP))
+        tiles = ceil_div(row.size, rows), ceil_div(column.size, columns)
         found = (
-            cls(rows, columns, _evened(down, row, rows), _evened(across, column, columns), per_item, group_size)
+            cls(rows, columns, evened(tiles[0], down), evened(tiles[1], across), per_item, group_size)
             for down, across in blocks
         )
         return list(dict.fromkeys(found))
@@ -116,9 +122,3 @@ def _aligned_lanes(offset: Index, along: Var, item_bytes: int) -> int:
     start = offset - along.index
     most = min(_GPU_ACCESS_BYTES // item_bytes, _MOST_LANES)
     return math.gcd(most, along.size, start.constant, *(factor for _, factor in start.terms))
-
-
-def _evened(tiles: int, var: Var, lanes: int) -> int:
-    """At most `tiles` to a block, and as few as gives no more blocks."""
-    count = ceil_div(var.size, lanes)
-    return ceil_div(count, ceil_div(count, tiles))

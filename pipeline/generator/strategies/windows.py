@@ -5,28 +5,60 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ...core import expr
-from ...core.computation import Computation, Window
+from ...core.computation import Computation, Window, identity
 from ...core.device import DeviceInfo
-from ...core.expr import Bound, Expr, Kind
+from ...core.expr import Accumulator, Bound
 from ...core.index import Var
 from ...core.patches import Slide
 from .. import syntax
+from ..dots import Arithmetic
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import operands
-from .base import Strategy, ceil_div, power_of_two_below, round_up
+from . import operands, window_operands
+from .axes import Axis, places, stepping
+from .base import Strategy, ceil_div, evened, power_of_two_below, round_up
 
-_MOST_UNROLLED_TAPS = 16
+_MOST_UNROLLED_TAPS = 25
 _FEW_CHANNELS = 3
-_CPU_TILES = ((2, 4), (1, 4), (2, 2), (4, 2), (1, 7), (1, 1))
-_CPU_ITEM_TAPS = 2**18
-_GPU_TILES = ((2, 2), (4, 2), (4, 1), (2, 1), (1, 1))
+_CPU_ITEM_TERMS = 2**18
 _GPU_GROUP = 128
-_IDENTITIES: dict[Kind, dict[str, float]] = {
-    Kind.FLOAT: {"add": 0, "max": -math.inf, "min": math.inf},
-    Kind.INT: {"add": 0, "max": -(2**31), "min": 2**31 - 1},
-}
+_GPU_ITEMS_PER_UNIT = 256
+"""With fewer, a GPU is better off with smaller tiles."""
+
+
+@dataclass(frozen=True)
+class _Reach:
+    """A tile along one axis: `count` vectors of results `step` apart, and the taps that are `unrolled`."""
+
+    slide: Slide
+    output: Var
+    count: int
+    step: int
+    unrolled: int
+
+    @property
+    def outputs(self) -> int:
+        return self.count * self.step
+
+    @property
+    def reads(self) -> dict[int, list[tuple[int, int]]]:
+        """For each pixel that is read, the results that take it, and as which tap."""
+        reads: dict[int, list[tuple[int, int]]] = {}
+        for result in range(self.count):
+            for tap in range(self.unrolled):
+                pixel = result * self.step * self.slide.stride + tap * self.slide.dilation
+                reads.setdefault(pixel, []).append((result, tap))
+        return dict(sorted(reads.items()))
+
+    def pixels(self, outputs: int) -> int:
+        return (outputs - 1) * self.slide.stride + self.slide.span
+
+    @property
+    def inside(self) -> Bound:
+        """Holds for a tile that touches no padding."""
+        first = Var(self.output.name, ceil_div(self.output.size, self.outputs), self.outputs).index * self.outputs
+        return Bound(first * self.slide.stride - self.slide.before, self.slide.size - self.pixels(self.outputs) + 1)
 
 
 @dataclass(frozen=True)
@@ -35,6 +67,7 @@ class Windows(Strategy):
 
     name = "windows"
     along_x: bool
+    in_words: bool
     lanes: int
     rows: int
     columns: int
@@ -45,122 +78,130 @@ class Windows(Strategy):
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
         if not isinstance(computation, Window):
             return []
-        patches = computation.patches
-        along_x = computation.column.size > 1 and (
-            patches.channel.size <= _FEW_CHANNELS or operands.runs_along(patches.pixel, patches.x)
-        )
-        length = (computation.column if along_x else patches.channel).size
-        if device.is_cpu:
-            lanes = min(device.vector_lanes, power_of_two_below(length))
-        else:
-            lanes = 1 if along_x else math.gcd(length, 4)
-        found = []
-        for rows, columns in _CPU_TILES if device.is_cpu else _GPU_TILES:
-            rows = min(rows, computation.row.size)
-            columns = min(columns, ceil_div(computation.column.size, lanes if along_x else 1))
-            taps = rows * columns * lanes * patches.down.taps * patches.across.taps
-            per_item = ceil_div(_CPU_ITEM_TAPS, taps) if device.is_cpu else 1
-            group_size = 1 if device.is_cpu else power_of_two_below(min(device.max_work_group, _GPU_GROUP))
-            found.append(cls(along_x, lanes, rows, columns, per_item, group_size))
+        found = [
+            cls._fitted(computation, device, along_x, False, *tile)
+            for along_x in _directions(computation, device)
+            for tile in (_cpu_tiles if device.is_cpu else _gpu_tiles)(computation, device, along_x)
+        ]
+        if window_operands.fits_words(computation, device):
+            tiles = ((7, 2), (4, 2), (7, 1), (2, 2))
+            found[:0] = [cls._fitted(computation, device, False, True, window_operands.WORD, *tile) for tile in tiles]
+        if not device.is_cpu:
+            enough = device.compute_units * _GPU_ITEMS_PER_UNIT
+            found.sort(key=lambda each: -min(places(each._axes(computation)), enough))
         return list(dict.fromkeys(found))
 
-    def launches(self, computation: Window, device: DeviceInfo, entry: str) -> list[Launch]:
-        window, launches = _without_costly_operands(computation, self.along_x, device, entry)
-        patches, row, column = window.patches, window.row, window.column
-        image, channel, down, across = patches.image, patches.channel, patches.down, patches.across
-        along, column_step = (column, self.lanes) if self.along_x else (channel, 1)
-        steps = {
-            image: 1,
-            row: self.rows,
-            column: self.columns * column_step,
-            channel: 1 if self.along_x else self.lanes,
-        }
-        order = (image, channel, row, column) if self.along_x else (image, row, column, channel)
-        axes = [(var.name, ceil_div(var.size, steps[var]), steps[var]) for var in order]
+    @classmethod
+    def _fitted(
+        cls, window: Window, device: DeviceInfo, along_x: bool, in_words: bool, lanes: int, rows: int, columns: int
+    ) -> Self:
+        rows = evened(window.row.size, rows)
+        columns = evened(ceil_div(window.column.size, lanes if along_x else 1), columns)
+        terms = rows * columns * lanes * window.tap_y.size * window.tap_x.size
+        per_item = ceil_div(_CPU_ITEM_TERMS, terms) if device.is_cpu else 1
+        group_size = 1 if device.is_cpu else power_of_two_below(min(device.max_work_group, _GPU_GROUP))
+        return cls(along_x, in_words, lanes, rows, columns, per_item, group_size)
 
-        # A pixel lies in the padded row `y`, and `shift` pixels to the right of where the column's window starts.
-        y = Var("y", (round_up(row.size, self.rows) - 1) * down.stride + down.span)
-        shift = Var("shift", (self.columns - 1) * column_step * across.stride + across.span)
-        whole = replace(column, size=round_up(column.size, column_step))
-        x = whole.index * across.stride + shift.index - across.before
-        at = {patches.y: y.index - down.before, patches.x: x}
-        readers = {"padded": patches.padded(image.index, at[patches.y], x, channel.index)}
-        is_inside = syntax.condition(
-            [_inside(down, row, self.rows), _inside(across, column, self.columns * column_step)]
+    def _reaches(self, window: Window) -> tuple[_Reach, _Reach]:
+        """One step of the loops over a window takes all its taps, one row of them, or one."""
+        down, across = window.patches.down, window.patches.across
+        rows = down.taps if down.taps * across.taps <= _MOST_UNROLLED_TAPS else 1
+        columns = across.taps if across.taps <= _MOST_UNROLLED_TAPS else 1
+        return (
+            _Reach(down, window.row, self.rows, 1, rows),
+            _Reach(across, window.column, self.columns, self.lanes if self.along_x else 1, columns),
         )
-        if device.is_cpu and is_inside:
-            readers["pixels"] = expr.substitute(patches.pixel, at)
 
+    def _axes(self, window: Window) -> list[Axis]:
+        image, channel = window.patches.image, window.patches.channel
+        plane = [stepping(reach.output, reach.outputs) for reach in self._reaches(window)]
+        inner = [stepping(channel), *plane] if self.along_x else [*plane, stepping(channel, self.lanes)]
+        return [stepping(image), *inner]
+
+    def launches(self, computation: Window, device: DeviceInfo, entry: str) -> list[Launch]:
+        kind = computation.patches.pixel.kind
+        if self.in_words:
+            window, arithmetic, launches = window_operands.in_words(computation, device, entry)
+        else:
+            window, launches = window_operands.with_stored_operands(computation, self.along_x, device, entry)
+            arithmetic = Arithmetic(kind)
+        vertical, horizontal = self._reaches(window)
+        # A GPU's tests cost less than its threads taking two paths.
+        is_inside = syntax.condition([vertical.inside, horizontal.inside]) if device.is_cpu else ""
         builder = LaunchBuilder(device)
-        for name, value in readers.items():
-            access = Access((image, y, whole, shift, channel), whole if self.along_x else channel, self.lanes)
-            builder.load(name, value, access)
-        if window.weight:
-            access = Access((window.tap_y, window.tap_x, channel, whole), access.along, self.lanes)
-            builder.load("weight", window.weight, access)
-        tiles = {var: steps[var] for var in (row, column)}
-        builder.finish("finish", window.stores, Access((image, row, column, channel), along, self.lanes, tiles))
-
-        kind, unrolled = patches.pixel.kind, _unrolled(down, across)
-        lanes = syntax.suffix(self.lanes)
-        term = syntax.PRIMITIVES["mul", kind].format("value", "factor", n=lanes) if window.weight else "value"
+        builder.compute(None, arithmetic, self.lanes)
+        readers = self._add_hooks(builder, window, has_interior=bool(is_inside))
+        axes = self._axes(window)
         values = {
             "tile": self,
             "axes": axes,
-            "down": down,
-            "across": across,
-            "column_step": column_step,
-            "unrolled": unrolled,
-            "reads_down": _reads(down, unrolled[0], self.rows, 1),
-            "reads_across": _reads(across, unrolled[1], self.columns, column_step),
-            "readers": list(readers),
+            "vertical": vertical,
+            "horizontal": horizontal,
+            "readers": readers,
             "is_inside": is_inside,
             "weighted": bool(window.weight),
-            "kind": kind,
-            "outer_kind": syntax.OUTSIDE_HOOKS[kind],
-            "identity": syntax.literal(_IDENTITIES[kind][window.combine], kind),
-            "fold": syntax.PRIMITIVES[window.combine, kind].format("sum", term, n=lanes),
+            "identity": syntax.literal(identity(window.combine, kind), kind),
         }
-        groups = ceil_div(math.prod(count for _, count, _ in axes), self.tiles_per_item * self.group_size)
+        groups = ceil_div(places(axes), self.tiles_per_item * self.group_size)
         return [*launches, builder.launch("windows", entry, [groups], self.group_size, **values)]
 
+    def _add_hooks(self, builder: LaunchBuilder, window: Window, has_interior: bool) -> list[str]:
+        """Returns the names of those that read pixels."""
+        patches, (vertical, horizontal) = window.patches, self._reaches(window)
+        image, row, channel = patches.image, window.row, patches.channel
+        # A pixel lies in the padded row `y`, and `shift` pixels to the right of where the column's window starts.
+        y = Var("y", vertical.pixels(round_up(row.size, self.rows)))
+        shift = Var("shift", horizontal.pixels(horizontal.outputs - horizontal.step + 1))
+        column = replace(window.column, size=round_up(window.column.size, horizontal.step))
+        along = column if self.along_x else channel
+        down, across = y.index - patches.down.before, column.index * patches.across.stride + shift.index
+        across -= patches.across.before
+        readers = {"padded": patches.padded(image.index, down, across, channel.index)}
+        if has_interior:
+            readers["pixels"] = expr.substitute(patches.pixel, {patches.y: down, patches.x: across})
+        for name, value in readers.items():
+            builder.load(name, value, Access((image, y, column, shift, channel), along, self.lanes))
+        if window.weight:
+            taps = (window.tap_y, window.tap_x, column, channel)
+            builder.load("weight", window.weight, Access(taps, along, self.lanes))
+        else:
+            pair = [Accumulator(patches.pixel.kind, name) for name in ("sum", "value")]
+            builder.function("combine", expr.apply(window.combine, *pair), self.lanes, pair)
+        tiles = {reach.output: reach.outputs for reach in (vertical, horizontal)}
+        results, along = (image, row, window.column, channel), window.column if self.along_x else channel
+        builder.finish("finish", window.stores, Access(results, along, self.lanes, tiles))
+        return list(readers)
 
-def _inside(slide: Slide, output: Var, count: int) -> Bound:
-    """Holds where the `count` windows from `output` on touch no padding."""
-    first = Var(output.name, ceil_div(output.size, count), count).index * count
-    return Bound(first * slide.stride - slide.before, slide.size - (count - 1) * slide.stride - slide.span + 1)
+
+def _directions(window: Window, device: DeviceInfo) -> tuple[bool, ...]:
+    """The values of `along_x` that are worth a try, the better first."""
+    patches = window.patches
+    if window.column.size == 1:
+        return (False,)
+    if patches.channel.size <= _FEW_CHANNELS:
+        return (True,)
+    if not operands.runs_along(patches.pixel, patches.x):
+        return (False,)
+    # On a CPU, most vectors of a narrow image would straddle its edge.
+    is_narrow = device.is_cpu and window.column.size < min(4 * device.vector_lanes, patches.channel.size)
+    return not is_narrow, is_narrow
 
 
-def _unrolled(down: Slide, across: Slide) -> tuple[int, int]:
-    """The taps in one step of the loops over a window: all, one row, or one."""
-    if across.taps > _MOST_UNROLLED_TAPS:
-        return 1, 1
-    return down.taps if down.taps * across.taps <= _MOST_UNROLLED_TAPS else 1, across.taps
+def _cpu_tiles(window: Window, device: DeviceInfo, along_x: bool) -> list[tuple[int, int, int]]:
+    """Lanes, rows and columns."""
+    lanes = min(device.vector_lanes, power_of_two_below((window.column if along_x else window.patches.channel).size))
+    shapes = ((4, 1), (7, 1), (2, 2), (1, 1)) if along_x else ((1, 7), (2, 2), (2, 4), (4, 1), (1, 1))
+    return [(lanes, *shape) for shape in shapes]
 
 
-def _reads(slide: Slide, taps: int, outputs: int, step: int) -> dict[int, list[tuple[int, int]]]:
-    """For each pixel that a tile reads along one axis, the outputs that take it, and as which tap."""
-    reads: dict[int, list[tuple[int, int]]] = {}
-    for output in range(outputs):
-        for tap in range(taps):
-            reads.setdefault(output * step * slide.stride + tap * slide.dilation, []).append((output, tap))
-    return dict(sorted(reads.items()))
-
-
-def _without_costly_operands(
-    window: Window, along_x: bool, device: DeviceInfo, entry: str
-) -> tuple[Window, list[Launch]]:
-    patches, launches = window.patches, []
-
-    def stored(value: Expr, coordinates: tuple[Var, ...], name: str) -> Expr:
-        copy = operands.stored_densely(value, coordinates, device, f"{entry}_{name}")
-        launches.append(copy.launch)
-        return copy.load
-
-    overlaps = any(slide.span > slide.stride and slide.outputs > 1 for slide in (patches.down, patches.across))
-    if overlaps and operands.is_costly(patches.pixel):
-        inner = (patches.channel, patches.y, patches.x) if along_x else (patches.y, patches.x, patches.channel)
-        window = replace(window, patches=replace(patches, pixel=stored(patches.pixel, (patches.image, *inner), "x")))
-    if window.weight and operands.is_costly(window.weight):
-        window = replace(window, weight=stored(window.weight, (window.tap_y, window.tap_x, patches.channel), "w"))
-    return window, launches
+def _gpu_tiles(window: Window, device: DeviceInfo, along_x: bool) -> list[tuple[int, int, int]]:
+    """Lanes, rows and columns. Narrow types are short of arithmetic, so they want the reuse of a large tile."""
+    if along_x:
+        return [(1, 4, 2), (1, 2, 2), (1, 4, 1), (1, 1, 1)]
+    item_bytes = operands.item_bytes(window.patches.pixel)
+    wide = min(16 // item_bytes, 8)
+    tiles = [(wide, 2, 1), (4, 2, 2), (4, 7, 1), (wide, 1, 1), (2, 1, 1)]
+    if window.weight:
+        reusing = (2, 7, 2) if window.tap_y.size * window.tap_x.size <= _MOST_UNROLLED_TAPS else (2, 2, 7)
+        tiles[:0] = [(4, 2, 2), reusing] if item_bytes == 4 else [reusing, (4, 4, 2), (4, 2, 2)]
+    return [(math.gcd(lanes, window.patches.channel.size), rows, columns) for lanes, rows, columns in tiles]
