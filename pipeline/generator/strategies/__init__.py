@@ -13,6 +13,7 @@ from .gpu_attention import GpuAttention
 from .gpu_tiles import GpuTiles
 from .hopper import Hopper
 from .mma import Mma
+from .mma_attention import MmaAttention
 from .portable_tile import PortableTile
 from .rows import AcrossRows, AlongRows
 from .transposing import Transposing
@@ -33,6 +34,7 @@ STRATEGIES: tuple[type[Strategy], ...] = (
     Mma,
     CpuBlocks,
     GpuTiles,
+    MmaAttention,
     CpuAttention,
     GpuAttention,
 )

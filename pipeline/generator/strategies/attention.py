@@ -19,7 +19,7 @@ from ..program import Launch
 from ..source import LaunchBuilder
 from . import operands
 from .base import Strategy, ceil_div, round_up
-from .elementwise import map_launch
+from .elementwise import Elementwise
 
 _MOST_PARTS = 64
 _FEWEST_KEYS_IN_A_PART = 128
@@ -133,7 +133,10 @@ class BlockedAttention(Strategy):
         if self.parts > 1:
             stores, row_stores, joining = _in_parts(problem, part)
             builder.finish("finish_row", row_stores, Access((part, batch, row), row, 1, tiles))
-            launches.append(map_launch(joining, device, f"{entry}_join"))
+            # There are few results, each with many loads: a GPU gets an item for each, in its smallest groups.
+            maps = Elementwise.candidates(joining, device)
+            tile = maps[0] if device.is_cpu else replace(maps[-1], lanes=1)
+            launches = tile.launches(joining, device, f"{entry}_join")
         results = Access((part, batch, row, column), column, lanes[1], tiles | {column: block_columns})
         builder.finish("finish", stores, results)
         return launches

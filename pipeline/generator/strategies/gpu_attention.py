@@ -30,7 +30,7 @@ _TILES = (
     (1, 1, 1, 4),
 )
 _MOST_CANDIDATES = 5
-_GROUPS_PER_UNIT = 4
+_ITEMS_PER_UNIT = 512
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,7 @@ class GpuAttention(BlockedAttention):
         problem = Folded.of(computation)
         fitted = [tile for shape in _TILES if (tile := cls._fitted(problem, device, *shape))]
         fitted.sort(key=lambda tile: tile._duration(problem, device))
-        wanted = _GROUPS_PER_UNIT * device.compute_units
-        return [
-            split
-            for tile in fitted[:_MOST_CANDIDATES]
-            for split in tile.splits(problem, wanted // tile._spans(problem))
-        ]
+        return [split for tile in fitted[:_MOST_CANDIDATES] for split in tile._filling(problem, device)]
 
     @classmethod
     def _fitted(cls, problem: Folded, device: DeviceInfo, down: int, across: int, rows: int, keys: int) -> Self | None:
@@ -98,6 +93,10 @@ class GpuAttention(BlockedAttention):
     def _spans(self, problem: Folded) -> int:
         return ceil_div(problem.column.size, self.block_columns)
 
+    def _filling(self, problem: Folded, device: DeviceInfo) -> list[Self]:
+        items = max(self.down * self.across, 64) * self._spans(problem)
+        return self.splits(problem, _ITEMS_PER_UNIT * device.compute_units // items)
+
     def _duration(self, problem: Folded, device: DeviceInfo) -> float:
         """A model of the instructions issued, where a read of local memory counts 4 and staging an element 12."""
         rows, keys, items = self.block_rows // self.down, self.block_keys // self.across, self.down * self.across
@@ -105,9 +104,9 @@ class GpuAttention(BlockedAttention):
         mixing = self.block_keys * (rows * self.columns + rows + self.columns)
         staged = (self.block_rows + self.block_keys) * problem.depth.size + self.block_keys * self.block_columns
         each = max(items, 64) * (scoring + mixing + 20 * rows * keys + 200) + 12 * staged
-        groups = self.splits(problem, _GROUPS_PER_UNIT * device.compute_units)[0]
-        blocks = ceil_div(problem.key.size, self.block_keys * groups.parts)
-        return each * blocks * ceil_div(groups.groups(problem) * self._spans(problem), device.compute_units)
+        split = self._filling(problem, device)[0]
+        blocks = ceil_div(problem.key.size, self.block_keys * split.parts)
+        return each * blocks * ceil_div(split.groups(problem) * self._spans(problem), device.compute_units)
 
     def launches(self, computation: Attention, device: DeviceInfo, entry: str) -> list[Launch]:
         problem = Folded.of(computation)
