@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aclrun.core.dtypes import DType
 
-from . import convolutions, models, peers
+from . import attention, convolutions, models, peers
 from .peers import Peer
 from .problems import (
     CPU_SHAPES,
@@ -90,6 +90,8 @@ TARGETS = (
         convolutions.resnet_layers(32, "f16"),
         {convolutions.TORCH_CONVOLUTION: 0.8},
     ),
+    Target(12, "gpu", "attention, f16", [attention.TARGET], {attention.TORCH_ATTENTION: 0.5}),
+    Target(12, "gpu", "attention, f16, other shapes", attention.OTHERS, {attention.TORCH_ATTENTION: None}),
     Target(
         13,
         "cpu",

@@ -26,7 +26,8 @@ typedef {{ vector("float", tile.lanes) }} vec;
 
 KERNEL {
   __local float4 staged[{{ tile.staged_floats // 4 }}];
-  __local float shares[BLOCK_ROWS][ACROSS | 1];
+  /* For each row, a value from each of its items, and then its peak. */
+  __local float shares[BLOCK_ROWS][ACROSS + 1];
   __local float4 *queries = staged, *keys = staged + BLOCK_ROWS * TERMS_PITCH, *weights = staged;
   __local vec *values = (__local vec *)(staged + BLOCK_ROWS * WEIGHTS_PITCH);
   const uint item = get_local_id(0), x = item % ACROSS, y = item / ACROSS;
@@ -72,11 +73,11 @@ KERNEL {
     for (uint row = item; row < BLOCK_ROWS; row += DOWN * ACROSS) {
       float highest = shares[row][0];
       UNROLLED for (int other = 1; other < ACROSS; other++) highest = MAX(shares[row][other], highest);
-      shares[row][0] = highest;
+      shares[row][ACROSS] = highest;
     }
     SYNC;
     UNROLLED for (int i = 0; i < ITEM_ROWS; i++) {
-      const float peak = shares[y + i * DOWN][0], fading = exp2((peaks[i] - peak) * TO_LOG2);
+      const float peak = shares[y + i * DOWN][ACROSS], fading = exp2((peaks[i] - peak) * TO_LOG2);
       peaks[i] = peak, totals[i] *= fading;
       UNROLLED for (int j = 0; j < ITEM_VECTORS; j++) sums[i][j] *= fading;
       UNROLLED for (int j = 0; j < ITEM_KEYS; j++) {

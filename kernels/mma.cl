@@ -21,13 +21,7 @@
 #define PTX __asm__ volatile
 
 {% if scalar == "float" %}
-INLINE uint pair(float2 values) {
-  uint halves;
-  __asm__("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(halves) : "f"(values.x), "f"(values.y));
-  return halves;
-}
-
-INLINE uint4 narrowed(float8 v) { return (uint4)(pair(v.s01), pair(v.s23), pair(v.s45), pair(v.s67)); }
+{% include "packed_halves.cl" %}
 {% else %}
 INLINE uint4 narrowed(uint16 v) { return as_uint4(convert_uchar16(v)); }
 {% endif %}

@@ -13,11 +13,7 @@
 #define STAGES {{ tile.stages }}
 #define PTX __asm__ volatile
 
-INLINE uint pair(float2 values) {
-  uint halves;
-  __asm__("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(halves) : "f"(values.x), "f"(values.y));
-  return halves;
-}
+{% include "packed_halves.cl" %}
 
 INLINE float weight(float difference) {
   float x = difference * TO_LOG2;
@@ -47,9 +43,9 @@ INLINE void fetch_{{ side.name }}(PARAMETERS, uint to, int item, index batch, in
     PTX("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
         ::"r"(address), "l"({{ side.address[0] }} + (inside ? {{ side.address[1] }} : 0)), "r"(inside ? 16 : 0) : "memory");
 {% else %}
-    const float8 v = load_{{ side.name }}(TENSORS, batch, key, {{ side.along.name }});
+    const uint4 words = narrowed(load_{{ side.name }}(TENSORS, batch, key, {{ side.along.name }}));
     PTX("st.shared.v4.u32 [%0], { %1, %2, %3, %4 };"
-        ::"r"(address), "r"(pair(v.s01)), "r"(pair(v.s23)), "r"(pair(v.s45)), "r"(pair(v.s67)) : "memory");
+        ::"r"(address), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w) : "memory");
 {% endif %}
   }
 }

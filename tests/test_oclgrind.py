@@ -38,4 +38,4 @@ def test_every_plain_strategy_is_clean():
         done = simulate(described)
         assert not done.stderr, done.stderr[:3000]
         ran.update(done.stdout.split())
-    assert ran == {strategy.name for strategy in STRATEGIES} - set(NVIDIA.matrix_units)
+    assert ran == {strategy.name for strategy in STRATEGIES} - {*NVIDIA.matrix_units, "mma_attention"}

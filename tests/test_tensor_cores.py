@@ -8,12 +8,11 @@ import pytest
 
 import aclrun
 from aclrun.generator.generate import generate
-from aclrun.generator.strategies import STRATEGIES
 from aclrun.ops import tiles
 from aclrun.verifier.reference import evaluate_blocks
 from tests.support.assembler import assemble
-from tests.support.devices import NVIDIA
-from tests.support.products import product
+from tests.support.devices import DESCRIBED, NVIDIA
+from tests.support.products import product, strategies_for
 from tests.support.running import op, plan_of, tensor, workload
 from tests.support.tensor_cores import PRODUCTS, with_strategy
 
@@ -64,7 +63,7 @@ def test_aligned_operands_need_no_launch_but_the_product():
 
 
 def test_the_setting_names_every_product_strategy():
-    assert set(tiles.STRATEGIES) == {strategy.name for strategy in STRATEGIES} - {"elementwise"}
+    assert set(tiles.STRATEGIES) == {name for info in (*DESCRIBED.values(), NVIDIA) for name in strategies_for(info)}
 
 
 def test_a_device_without_the_strategy_skips_the_case():

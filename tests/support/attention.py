@@ -1,8 +1,12 @@
 """Attention workloads that reach each path of its strategies."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from .running import op, tensor, workload
+from aclrun.generator.strategies import candidates
+
+from .running import op, run, tensor, verified, workload
 
 
 def attention(batch, heads, queries, keys, depth, *, shared=None, width=None, mask=None, dtype="f32", **attributes):
@@ -52,9 +56,15 @@ def cases(dtype):
     }
 
 
-def extremes(dtype, keys):
-    """A workload and its data. Each of the first rows has a mask or a query that a careless softmax gets wrong."""
-    random, kind = np.random.default_rng(0), {"f32": np.float32, "f16": np.float16}[dtype]
+def check(given, device, strategy, **options):
+    outcome = verified(given, device, **options)
+    (kernel,) = outcome.result.kernels
+    assert (kernel.strategy, kernel.unchecked) == (strategy, 0)
+
+
+def check_extremes(device, dtype, is_split):
+    """Each of the first rows has a mask or a query that a careless softmax gets wrong, across several blocks."""
+    random, kind, keys = np.random.default_rng(0), {"f32": np.float32, "f16": np.float16}[dtype], 601
     given = attention(1, 1, 9, keys, 16, mask=(9, keys), dtype=dtype)
     data = {name: random.uniform(-1, 1, each["shape"]).astype(kind) for name, each in given["tensors"].items()}
     mask, lowest = data["mask"], np.finfo(kind).min
@@ -66,12 +76,23 @@ def extremes(dtype, keys):
     mask[5] = lowest
     mask[6], mask[6, 3] = -np.inf, np.nan
     data["q"][0, 0, 5], data["q"][0, 0, 7, 2] = 0, np.nan
-    return given, data
 
+    def choose(computation, info):
+        return replace(candidates(computation, info)[0], parts=3 if is_split else 1)
 
-def check_extremes(result, data):
+    (result,) = verified(given, device, data=data, choose=choose).outputs.values()
     rows, v = result[0, 0].astype(float), data["v"][0, 0].astype(float)
     np.testing.assert_array_equal(rows[0], 0)
-    np.testing.assert_allclose(rows[1:6], [v[-1], v[0], v[-2], v[5], v.mean(axis=0)], atol=1e-3)
+    np.testing.assert_allclose(rows[1:6], [v[-1], v[0], v[-2], v[5], v.mean(axis=0)], atol=1e-4)
     assert np.isnan(rows[6:8]).all()
     assert np.isfinite(rows[8]).all()
+
+
+def check_huge_scores(device, dtype):
+    """Scores near 1e10, of which one leads by far. The bound says nothing here, but the answer is plain."""
+    given, kind = attention(1, 1, 3, 200, 16, dtype=dtype, scale=0.3), {"f32": np.float32, "f16": np.float16}[dtype]
+    k, v = np.full((1, 1, 200, 16), 30000, kind), np.random.default_rng(0).uniform(-1, 1, (1, 1, 200, 16)).astype(kind)
+    k[0, 0, 77] = 50001
+    data = {"q": np.full((1, 1, 3, 16), 47111, kind), "k": k, "v": v}
+    (result,) = run(given, device, data=data).outputs.values()
+    np.testing.assert_allclose(result[0, 0], v[0, 0, [77] * 3], rtol=1e-6)

@@ -11,6 +11,7 @@ from aclrun.planner.lowering import lower
 from aclrun.runner.discovery import select
 from aclrun.search.trials import Trial
 
+from .attention import attention
 from .devices import posing_as
 from .products import forcing, product
 from .running import op, tensor, workload
@@ -31,6 +32,8 @@ def _bytes(m, n, k, **attributes):
 
 
 WORKLOADS = (
+    attention(1, 2, 9, 67, 5, shared=1, width=11, mask=(9, 67), causal=True, dtype="f16"),
+    attention(1, 1, 2, 259, 3),
     workload({"x": tensor(7, 19, dtype="f16"), "b": tensor(19, dtype="f16")}, op("add", "x", "b"), op("gelu")),
     product(19, 35, 21, after="relu"),
     product(17, 18, 19, adj_lhs=True, adj_rhs=True, dtype="f16", batches=((2,), ()), before="cheap"),

@@ -63,7 +63,7 @@ class GpuAttention(BlockedAttention):
 
     @property
     def local_bytes(self) -> int:
-        return 4 * (self.staged_floats + self.block_rows * (self.across | 1))
+        return 4 * (self.staged_floats + self.block_rows * (self.across + 1))
 
     @classmethod
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:

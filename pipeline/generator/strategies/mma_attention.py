@@ -1,13 +1,12 @@
 """f16 attention on the tensor cores of any NVIDIA card from Ampere on: mma.sync."""
 
 from dataclasses import dataclass
-from typing import Self, TypeGuard
+from typing import Self
 
 from ...core.computation import Attention, Computation
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
-from ...core.expr import Expr, Load
-from ...core.index import Index, Var
+from ...core.expr import is_const
 from .. import syntax
 from ..program import Launch
 from ..source import LaunchBuilder
@@ -90,9 +89,9 @@ class MmaAttention(BlockedAttention):
         before, sides = [], []
         for name, operand, along in (("k", problem.k, problem.depth), ("v", problem.v, problem.column)):
             address = None
-            if _lies_in_chunks(operand, along):
+            if operands.lies_in_units(operand, DType.F16, along, _CHUNK) and not operand.bounds:
                 address = builder.pointer(operand.tensor), syntax.index(operand.offset)
-            elif problem.row.size <= 2 * self.block_rows and not operands.is_const(operand):
+            elif problem.row.size <= 2 * self.block_rows and not is_const(operand):
                 # Read so few times, it costs less to compute on its way through the registers than to store.
                 self.load(builder, problem, name, _CHUNK, _FRAGMENT)
             else:
@@ -103,11 +102,3 @@ class MmaAttention(BlockedAttention):
         after = self.ends(builder, problem, (2, 2), _FRAGMENT, device, entry)
         values = self.template_values(problem) | {"sides": sides}
         return [*before, builder.launch(self.name, entry, [self.groups(problem)], self.warps * 32, **values), *after]
-
-
-def _lies_in_chunks(operand: Expr, along: Var) -> TypeGuard[Load]:
-    """Whether cp.async can fetch it as it lies."""
-    if not (isinstance(operand, Load) and operand.dtype is DType.F16 and not operand.bounds):
-        return False
-    start = operand.offset.substitute({along: Index()})
-    return along.size % _CHUNK == 0 and operand.offset.stride(along) == 1 and start.is_multiple_of(_CHUNK)

@@ -1,0 +1,45 @@
+"""Attention in f16, and its peer."""
+
+from collections.abc import Callable
+from functools import partial
+
+from aclrun.runner.device import Device
+
+from .peers import Inputs, Peer, Variant, torch_variant
+from .problems import Problem
+
+
+def _attention(q: list[int], keys: int, shared: int, causal: bool = False, masked: bool = False) -> Problem:
+    batch, heads, queries, depth = q
+    shapes = {"q": q, "k": [batch, shared, keys, depth], "v": [batch, shared, keys, depth]}
+    shapes |= {"mask": [batch, 1, 1, keys]} if masked else {}
+    tensors = {name: {"shape": shape, "dtype": "f16"} for name, shape in shapes.items()}
+    ops = [{"op": "attention", "in": list(shapes), "causal": causal}]
+    traits = {
+        f"{keys} keys": keys != queries,
+        f"{shared} shared heads": shared != heads,
+        "causal": causal,
+        "masked": masked,
+    }
+    label = ", ".join(["x".join(map(str, q)), *(name for name, holds in traits.items() if holds)])
+    work = (2 if causal else 4) * batch * heads * queries * keys * depth
+    return Problem(label, {"tensors": tensors, "ops": ops}, work, "GFLOP/s", {"causal": causal})
+
+
+TARGET = _attention([8, 16, 2048, 64], 2048, 16)
+OTHERS = (
+    _attention([32, 12, 128, 32], 128, 12, masked=True),
+    _attention([2, 32, 2048, 128], 2048, 8, causal=True),
+    _attention([1, 32, 1, 128], 8192, 8),
+)
+
+
+def _torch(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
+    import torch
+
+    q, k, v, *mask = (torch.from_numpy(inputs[name]).cuda() for name in ("q", "k", "v", "mask") if name in inputs)
+    options = {"is_causal": bool(inputs["causal"]), "enable_gqa": q.shape[1] != k.shape[1]}
+    return [torch_variant(partial(torch.nn.functional.scaled_dot_product_attention, q, k, v, *mask, **options))]
+
+
+TORCH_ATTENTION = Peer("PyTorch", _torch, module="torch")
