@@ -91,8 +91,8 @@ PRIMITIVES: dict[tuple[str, Kind], str] = {
     ("sqrt", Kind.FLOAT): "sqrt({0})",
     ("rsqrt", Kind.FLOAT): "rsqrt({0})",
     # fmin and fmax would drop NaN.
-    ("min", Kind.FLOAT): "({0} < {1}) | ({0} != {0}) ? {0} : {1}",
-    ("max", Kind.FLOAT): "({0} > {1}) | ({0} != {0}) ? {0} : {1}",
+    ("min", Kind.FLOAT): "(({0} < {1}) | ({0} != {0})) ? {0} : {1}",
+    ("max", Kind.FLOAT): "(({0} > {1}) | ({0} != {0})) ? {0} : {1}",
     **{("if_less", kind): "{0} < {1} ? {2} : {3}" for kind in Kind},
     **{("if_equal", kind): "{0} == {1} ? {2} : {3}" for kind in Kind},
     ("to_float", Kind.FLOAT): "convert_float{n}({0})",
