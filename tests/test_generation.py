@@ -11,6 +11,7 @@ from aclrun.planner.lowering import lower
 from tests.support.devices import DESCRIBED, NVIDIA
 from tests.support.products import forcing, product, strategies_for
 from tests.support.running import op, plan_of, tensor, workload
+from tests.support.simulated import WORKLOADS
 
 DEVICES = [*DESCRIBED.values(), NVIDIA]
 on_each_device = pytest.mark.parametrize("info", DEVICES, ids=lambda info: info.name)
@@ -22,7 +23,9 @@ def sources(given, info):
 
 def test_the_described_devices_reach_every_strategy():
     reached = {name for info in DEVICES for name in strategies_for(info)}
-    assert reached | {"elementwise"} == {strategy.name for strategy in STRATEGIES}
+    others = [lower(plan_of(given).groups[-1]) for given in WORKLOADS]
+    reached |= {found.name for info in DEVICES for computation in others for found in candidates(computation, info)}
+    assert reached == {strategy.name for strategy in STRATEGIES}
 
 
 @on_each_device
