@@ -94,11 +94,10 @@ KERNEL {
 {{ visit(p, walk.looped, walk.steps - walk.looped) }}
 {% endif %}
       for (index r = 0; r < span; r++) {
-{% set terms = [] %}
-{% for at in range(1 if tile.across else tile.lanes) %}
-{% do terms.append("sums[r]" if tile.across else lane("sums[r]", at, tile.lanes)) %}
+{% for distance in (8, 4, 2, 1) if distance < tile.lanes and not tile.across %}
+        sums[r] = combine{{ p }}(TENSORS, sums[r], sums[r].s{% for at in range(tile.lanes) %}{{ "%x" % ((at + distance) % tile.lanes) }}{% endfor %});
 {% endfor %}
-        result sum = {{ tree("merge%d" % p, terms) }};
+        result sum = {{ "sums[r]" if tile.across else lane("sums[r]", 0, tile.lanes) }};
 {% if shuffled > 1 %}
         #pragma unroll
         for (int distance = 1; distance < {{ shuffled }}; distance *= 2) sum = merge{{ p }}(TENSORS, sum, exchanged(sum, distance));

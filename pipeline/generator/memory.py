@@ -52,9 +52,9 @@ class Memory:
         vector = syntax.vector(load.kind, self._lanes)
         uniform, varying = self._split(load.bounds)
         if not self.varies(load.offset) and not varying:
-            value = _or_zero(syntax.condition(uniform), _read_one(dtype, pointer, load.offset))
+            value = _or_zero(syntax.condition(uniform), self._read_one(dtype, pointer, load.offset))
             return f"({vector})({value})" if self._lanes > 1 else value
-        each = [_read_one(dtype, pointer, self._at(load.offset, at)) for at in range(self._lanes)]
+        each = [self._read_one(dtype, pointer, self._at(load.offset, at)) for at in range(self._lanes)]
         tested = f"({vector})({', '.join(self._if_inside(load.bounds, at, one) for at, one in enumerate(each))})"
         if self._stride(load.offset) == 1:
             if not varying:
@@ -129,7 +129,7 @@ class Memory:
         for at in range(self._lanes):
             bounds = self._bounds_at(store.bounds, at)
             if not any(bound.never_holds for bound in bounds):
-                write = _write_one(dtype, pointer, self._at(store.offset, at), syntax.lane(value, at, self._lanes))
+                write = self._write_one(dtype, pointer, self._at(store.offset, at), syntax.lane(value, at, self._lanes))
                 each.append(f"if ({syntax.condition(bounds)}) {write}" if bounds else write)
         whole = self._whole(store.offset, store.bounds)
         if whole is None:
@@ -195,6 +195,19 @@ class Memory:
             return self.helper(f"{verb}_halves_ptx")
         return self.helper(f"{verb}_halves") if self.device.is_cpu else None
 
+    def _half(self, verb: str) -> str:
+        return self.helper(f"{verb}_half") if self.device.is_cpu else f"v{verb}_half"
+
+    def _read_one(self, dtype: DType, pointer: str, offset: Index) -> str:
+        if dtype is DType.F16:
+            return f"{self._half('load')}({syntax.index(offset)}, {pointer})"
+        return f"{'(int)' * (dtype.itemsize < 4)}{pointer}[{syntax.index(offset)}]"
+
+    def _write_one(self, dtype: DType, pointer: str, offset: Index, value: str) -> str:
+        if dtype is DType.F16:
+            return f"{self._half('store')}({value}, {syntax.index(offset)}, {pointer});"
+        return f"{pointer}[{syntax.index(offset)}] = {value};"
+
     def _read_all(self, dtype: DType, pointer: str, offset: Index, condition: str = "") -> str:
         """Zeros, unless any `condition` holds."""
         address, lanes = f"{pointer} + ({syntax.index(offset)})", self._lanes
@@ -224,15 +237,3 @@ class Memory:
 
 def _or_zero(condition: str, value: str) -> str:
     return f"{condition} ? {value} : 0" if condition else value
-
-
-def _read_one(dtype: DType, pointer: str, offset: Index) -> str:
-    if dtype is DType.F16:
-        return f"vload_half({syntax.index(offset)}, {pointer})"
-    return f"{'(int)' * (dtype.itemsize < 4)}{pointer}[{syntax.index(offset)}]"
-
-
-def _write_one(dtype: DType, pointer: str, offset: Index, value: str) -> str:
-    if dtype is DType.F16:
-        return f"vstore_half({value}, {syntax.index(offset)}, {pointer});"
-    return f"{pointer}[{syntax.index(offset)}] = {value};"

@@ -112,13 +112,13 @@ PRIMITIVES: dict[tuple[str, Kind], str] = {
 AGAINST_A_NUMBER = {"min": "{0} > {1} ? {1} : {0}", "max": "{0} < {1} ? {1} : {0}"}
 """Single instructions that still pass NaN on, if the second argument is not NaN."""
 
-GPU_ONLY = {"exp": "exp({0})", "sigmoid": "1.0f / (exp(-{0}) + 1.0f)"}
+GPU_ONLY = {"exp": "exp({0})", "decay": "exp({0})", "sigmoid": "1.0f / (exp(-{0}) + 1.0f)"}
 """GPUs have hardware behind these."""
 
 WITH_PTX = {"sigmoid": "sigmoid_ptx"}
 """Functions of kernels/math/ that take a primitive's place on NVIDIA's cards."""
 
-HELPER_NEEDS = {"sigmoid": ("exp",)}
+HELPER_NEEDS = {"exp": ("exp_rest",), "decay": ("exp_rest",), "sigmoid": ("exp_rest", "exp")}
 
 CPU_ONLY = {"rounded_div": "{0} / {1}"}
 """A CPU's division is correctly rounded."""

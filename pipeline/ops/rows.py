@@ -54,9 +54,9 @@ class Softmax(Rooted):
         largest = Pass(_VALUE, _VALUE, "max" if beta >= 0 else "min", _SUM)
         shifted = _VALUE - _FIRST if beta == 1 else (_VALUE - _FIRST) * beta
         if call.attributes["log"]:
-            summed, result = Pass(shifted, apply("exp", _VALUE), "add", apply("log", _SUM)), _VALUE - _SECOND
+            summed, result = Pass(shifted, apply("decay", _VALUE), "add", apply("log", _SUM)), _VALUE - _SECOND
         else:
-            summed, result = Pass(apply("exp", shifted), _VALUE, "add", _ONE / _SUM), _VALUE * _SECOND
+            summed, result = Pass(apply("decay", shifted), _VALUE, "add", _ONE / _SUM), _VALUE * _SECOND
         return Root(*_along(call.operands[0], [self.axis(call)], [largest, summed], False, read), result)
 
     def reference(self, call: Call, values: Sequence[Array]) -> Array:
