@@ -41,7 +41,7 @@ class Passes(Strategy):
     """A vector's lanes are neighbouring rows, and not neighbours in one row."""
 
     lanes: int
-    unroll: int
+    unroll: int = 4
     team: int = 1
     teams: int = 1
     span: int = 1

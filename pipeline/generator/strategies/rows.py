@@ -1,5 +1,7 @@
 """Softmax, the norms and reductions. Which way a vector's lanes go depends on how the rows lie in memory."""
 
+from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,11 +13,117 @@ from .base import ceil_div, power_of_two_above, power_of_two_below
 from .passes import WARP, Passes, regular_run
 
 _CPU_KEPT_ELEMENTS = 2**17
-_CPU_ITEM_ELEMENTS = (2**14, 2**17)
-_CPU_PART_ELEMENTS = 2**17
+_CPU_ITEM_ELEMENTS = 2**14
+_CPU_LAUNCH_ELEMENTS = 2**18
+"""One core reads this many in the time that a launch costs."""
 _GPU_ACCESS_BYTES = 16
 _GPU_ITEMS_PER_UNIT = 1024
 """Enough loads in flight to cover the memory's latency."""
+_GPU_KEPT_ELEMENTS = 32
+"""Per item. NVIDIA's cards have the registers for twice as many."""
+
+
+@dataclass(frozen=True)
+class _Oriented(Passes):
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not isinstance(computation, Rows) or _goes_across(computation, device) != cls.across:
+            return []
+        axis = computation.row if cls.across else computation.column
+        lanes, run = _lanes(computation, axis, device), regular_run(computation, axis)
+        vectors = axis.size // run * ceil_div(run, lanes)
+        settings = cls._for_cpu if device.is_cpu else cls._for_gpu
+        return list(dict.fromkeys(settings(computation, lanes, vectors, device)))
+
+    @classmethod
+    @abstractmethod
+    def _for_cpu(cls, problem: Rows, lanes: int, vectors: int, device: DeviceInfo) -> Iterator[Self]:
+        """The lanes' axis has this many `vectors`."""
+
+    @classmethod
+    @abstractmethod
+    def _for_gpu(cls, problem: Rows, lanes: int, vectors: int, device: DeviceInfo) -> Iterator[Self]: ...
+
+    def _among_cores(self, problem: Rows, rows: int, columns: int, device: DeviceInfo) -> Iterator[Self]:
+        """Completes the settings. `rows` and `columns` count vectors along the lanes' axis."""
+        cores, spans = device.compute_units, ceil_div(rows, self.span)
+        keeps = not problem.collapses and self.span * columns * self.lanes <= _CPU_KEPT_ELEMENTS
+        # Parts cost launches, and with several passes they repeat work, so they are for cores that would be idle.
+        is_idle = spans < cores if problem.collapses else 2 * spans <= cores
+        is_large = rows * columns * self.lanes >= 2 * len(problem.passes) * _CPU_LAUNCH_ELEMENTS
+        if is_idle and is_large and not keeps and columns >= 128:
+            settings = replace(self, parts=min(ceil_div(4 * cores, spans), columns // 64))
+        else:
+            span = min(self.span, ceil_div(rows, cores))
+            repeats = min(ceil_div(_CPU_ITEM_ELEMENTS, span * columns * self.lanes), ceil_div(rows, span * cores))
+            settings = replace(self, span=span, repeats=repeats, keeps=keeps)
+        for unroll in (8, 4) if problem.collapses else (4, 8):
+            yield replace(settings, unroll=unroll)
+
+    def _among_units(self, problem: Rows, rows: int, columns: int, device: DeviceInfo) -> list[Self]:
+        """Completes the settings. `rows` and `columns` count vectors along the lanes' axis."""
+        steps = ceil_div(columns, self.team)
+        if not problem.collapses and steps * self.lanes <= _GPU_KEPT_ELEMENTS * (2 if device.inline_ptx else 1):
+            return [replace(self, keeps=True)]
+        items = ceil_div(rows, self.teams) * self.teams * self.team
+        parts = min(_GPU_ITEMS_PER_UNIT * device.compute_units // items, steps // self.unroll)
+        if parts < 2:
+            return [self]
+        whole, split = replace(self, unroll=8), replace(self, parts=ceil_div(steps, ceil_div(steps, parts)))
+        # A launch costs about as much as 64 steps.
+        return [split, whole] if parts >= 4 and steps > 64 * len(problem.passes) else [whole, split]
+
+
+@dataclass(frozen=True)
+class AlongRows(_Oriented):
+    """For rows whose elements lie together."""
+
+    name = "along_rows"
+    across = False
+
+    @classmethod
+    def _for_cpu(cls, problem: Rows, lanes: int, vectors: int, device: DeviceInfo) -> Iterator[Self]:
+        # A short row's passes wait for each other, and other rows fill the gaps.
+        for span in (4, 1) if vectors <= 32 and not problem.collapses else (1, 4):
+            yield from cls(lanes, span=span)._among_cores(problem, problem.row.size, vectors, device)
+
+    @classmethod
+    def _for_gpu(cls, problem: Rows, lanes: int, vectors: int, device: DeviceInfo) -> Iterator[Self]:
+        rows, most = problem.row.size, _group_size(device, 1)
+        coalescing = min(64 // (lanes * operands.item_bytes(problem.element)), power_of_two_below(vectors))
+        least = max(coalescing, min(_filling_team(rows, device), power_of_two_above(vectors)))
+        usual = max(power_of_two_above(ceil_div(vectors, min(_GPU_KEPT_ELEMENTS // lanes, 8))), least)
+        for wanted in (usual, 2 * usual, usual // 2):
+            team = min(max(wanted, 1), most)
+            teams = min(ceil_div(min(128, most), team), max(power_of_two_above(rows), WARP // team))
+            yield from cls(lanes, team=team, teams=teams)._among_units(problem, rows, vectors, device)
+
+
+@dataclass(frozen=True)
+class AcrossRows(_Oriented):
+    """For rows along a leading or middle axis, and for very short ones."""
+
+    name = "across_rows"
+    across = True
+
+    @classmethod
+    def _for_cpu(cls, problem: Rows, lanes: int, vectors: int, device: DeviceInfo) -> Iterator[Self]:
+        length = problem.column.size
+        fitting = 0 if problem.collapses else _CPU_KEPT_ELEMENTS // (length * lanes)
+        # Long runs suit the prefetcher, so the sums live in the L1 cache.
+        for widest in (1024, 128):
+            span = min(ceil_div(min(widest, _run(problem, problem.row)), lanes), fitting if fitting > 1 else vectors)
+            yield from cls(lanes, span=span)._among_cores(problem, vectors, length, device)
+
+    @classmethod
+    def _for_gpu(cls, problem: Rows, lanes: int, vectors: int, device: DeviceInfo) -> Iterator[Self]:
+        length, most = problem.column.size, _group_size(device, lanes)
+        fitting = 1 if problem.collapses else power_of_two_above(ceil_div(length * lanes, _GPU_KEPT_ELEMENTS))
+        wanted = min(max(2 * _filling_team(vectors, device), fitting), power_of_two_below(length // 2))
+        for fewest in (max(WARP // lanes, 8), WARP, 4):
+            team = min(wanted, most // min(fewest, power_of_two_above(vectors), most))
+            teams = min(most // team, power_of_two_above(vectors))
+            yield from cls(lanes, team=team, teams=teams)._among_units(problem, vectors, length, device)
 
 
 def _run(problem: Rows, var: Var) -> int:
@@ -24,9 +132,10 @@ def _run(problem: Rows, var: Var) -> int:
 
 
 def _goes_across(problem: Rows, device: DeviceInfo) -> bool:
-    shortest, enough_rows = (device.vector_lanes, device.vector_lanes) if device.is_cpu else (4, WARP)
+    """Gathering a vector from short rows costs less than combining each row's lanes."""
+    shortest, fewest_rows = (8 if problem.collapses else 16, device.vector_lanes) if device.is_cpu else (4, WARP)
     along = _run(problem, problem.column)
-    return _run(problem, problem.row) > along or (along < shortest and problem.row.size >= enough_rows)
+    return _run(problem, problem.row) > along or (along < shortest and problem.row.size >= fewest_rows)
 
 
 def _lanes(problem: Rows, var: Var, device: DeviceInfo) -> int:
@@ -40,111 +149,11 @@ def _lanes(problem: Rows, var: Var, device: DeviceInfo) -> int:
     return lanes
 
 
-def _group_size(device: DeviceInfo, lanes: int, most: int = 256) -> int:
+def _group_size(device: DeviceInfo, lanes: int) -> int:
     """Each item may put `lanes` values in local memory."""
-    return power_of_two_below(min(most, device.max_work_group, device.local_bytes // (4 * lanes)))
+    return power_of_two_below(min(256, device.max_work_group, device.local_bytes // (4 * lanes)))
 
 
-def _most_in_registers(device: DeviceInfo) -> int:
-    return 128 if device.inline_ptx else 32
-
-
-def _cpu_parts(problem: Rows, items: int, device: DeviceInfo) -> int:
-    """Parts cost launches, so they are for a few long rows that would leave cores idle."""
-    launches = 1 if problem.collapses else 2 * len(problem.passes)
-    elements = problem.row.size * problem.column.size
-    if items >= (device.compute_units if problem.collapses else device.compute_units // 2 + 1):
-        return 1
-    if elements < 2 * launches * _CPU_PART_ELEMENTS:
-        return 1
-    return max(min(ceil_div(4 * device.compute_units, items), problem.column.size // 64), 1)
-
-
-@dataclass(frozen=True)
-class _Chosen(Passes):
-    def _on_gpu(self, problem: Rows, rows: int, columns: int, device: DeviceInfo) -> list[Self]:
-        """Completes the settings, given the numbers of vectors down and along the rows."""
-        steps = ceil_div(columns, self.team)
-        keeps = not problem.collapses and steps * self.lanes <= _most_in_registers(device)
-        whole = replace(self, keeps=keeps)
-        items = ceil_div(rows, self.teams) * self.teams * self.team
-        parts = min(_GPU_ITEMS_PER_UNIT * device.compute_units // items, steps // self.unroll)
-        if parts < 2 or keeps:
-            return [whole]
-        split = replace(self, parts=ceil_div(steps, ceil_div(steps, parts)))
-        return [split, whole] if parts >= (4 if problem.collapses else 8) else [whole, split]
-
-
-@dataclass(frozen=True)
-class AlongRows(_Chosen):
-    """For rows whose elements lie together."""
-
-    name = "along_rows"
-    across = False
-
-    @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Rows) or _goes_across(computation, device):
-            return []
-        rows, length = computation.row.size, computation.column.size
-        lanes = _lanes(computation, computation.column, device)
-        vectors = ceil_div(length, lanes)
-        found = []
-        if device.is_cpu:
-            parts = _cpu_parts(computation, rows, device)
-            keeps = not computation.collapses and parts == 1 and length <= _CPU_KEPT_ELEMENTS
-            for elements in _CPU_ITEM_ELEMENTS:
-                repeats = min(ceil_div(elements, length), ceil_div(rows, device.compute_units))
-                found += [cls(lanes, unroll, repeats=repeats, keeps=keeps, parts=parts) for unroll in (4, 8)]
-            return list(dict.fromkeys(found))
-        most = _group_size(device, 1)
-        filling = power_of_two_above(ceil_div(_GPU_ITEMS_PER_UNIT * device.compute_units, rows))
-        for steps in (4, 2, 8):
-            team = min(
-                max(power_of_two_above(ceil_div(vectors, steps)), min(filling, power_of_two_above(vectors))), most
-            )
-            teams = min(max(min(128, most) // team, 1), max(power_of_two_above(rows), WARP // team))
-            found += cls(lanes, 4, team, teams)._on_gpu(computation, rows, vectors, device)
-        return list(dict.fromkeys(found))
-
-
-@dataclass(frozen=True)
-class AcrossRows(_Chosen):
-    """For rows along a leading or middle axis, and for very short ones."""
-
-    name = "across_rows"
-    across = True
-
-    @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Rows) or not _goes_across(computation, device):
-            return []
-        length, run = computation.column.size, regular_run(computation, computation.row)
-        lanes = _lanes(computation, computation.row, device)
-        vectors = computation.row.size // run * ceil_div(run, lanes)
-        found = []
-        if device.is_cpu:
-            for widest in (1024, 128):
-                # Long runs suit the prefetcher, so the sums live in the L1 cache.
-                widest = max(widest // lanes, 1) if length > 8 else 1
-                fitting = _CPU_KEPT_ELEMENTS // (length * lanes)
-                keeps = not computation.collapses and fitting >= min(2, vectors)
-                span = min(widest, ceil_div(run, lanes), fitting if keeps else widest)
-                parts = 1 if keeps else _cpu_parts(computation, ceil_div(vectors, span), device)
-                if parts == 1:
-                    span = min(span, ceil_div(vectors, device.compute_units))
-                repeats = min(
-                    ceil_div(_CPU_ITEM_ELEMENTS[0], span * lanes * length),
-                    ceil_div(vectors, span * device.compute_units),
-                )
-                found += [cls(lanes, u, span=span, repeats=repeats, keeps=keeps, parts=parts) for u in (4, 8)]
-            return list(dict.fromkeys(found))
-        most = _group_size(device, lanes)
-        filling = power_of_two_above(ceil_div(_GPU_ITEMS_PER_UNIT * device.compute_units, vectors))
-        fitting = 1 if computation.collapses else power_of_two_above(ceil_div(length * lanes, 32))
-        for narrowest in (8, 32, 4):
-            narrowest = min(narrowest * max(4 // lanes, 1), WARP, power_of_two_above(vectors), most)
-            team = min(max(filling, fitting), power_of_two_below(length // 2), most // narrowest)
-            teams = min(most // team, power_of_two_above(vectors))
-            found += cls(lanes, 4, team, teams)._on_gpu(computation, vectors, length, device)
-        return list(dict.fromkeys(found))
+def _filling_team(rows: int, device: DeviceInfo) -> int:
+    """The team with which these rows half fill the device."""
+    return power_of_two_above(ceil_div(_GPU_ITEMS_PER_UNIT * device.compute_units, 2 * rows))
