@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aclrun.core.dtypes import DType
 
-from . import attention, convolutions, models, peers
+from . import attention, convolutions, models, peers, rows
 from .peers import Peer
 from .problems import (
     CPU_SHAPES,
@@ -82,6 +82,13 @@ TARGETS = (
         "f16 matmul with mma.sync",
         [half_matmul(s, False, "mma") for s in GPU_SHAPES[:3]],
         {peers.TORCH_MATMUL: 0.45},
+    ),
+    Target(
+        10,
+        "gpu",
+        "f16 softmax and layer norm",
+        rows.softmax_and_layer_norm(16384, 4096),
+        {rows.WHOLE_COPY: 0.85, rows.TORCH_ROWS: None},
     ),
     Target(
         11,

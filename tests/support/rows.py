@@ -24,7 +24,7 @@ def reduction(mode, *shape, dtype="f32", **attributes):
 def _embedding():
     tensors = {"words": tensor(50, 44), "places": tensor(9, 44), "g": tensor(44)}
     return workload(
-        tensors | {"ids": tensor(9, dtype="s32", data=[3, 49, 0, 7, 7, 21, 48, 1, 30])},
+        tensors | {"ids": tensor(9, dtype="s32", values=[3, 49, 0, 7, 7, 21, 48, 1, 30])},
         op("gather", "words", "ids"),
         op("add", "_", "places"),
         op("layer_norm", "_", "g"),

@@ -14,6 +14,7 @@ from aclrun.search.trials import Trial
 from .attention import attention
 from .devices import posing_as
 from .products import forcing, product
+from .rows import ROWS, norm, reduction, softmax
 from .running import op, tensor, workload
 
 FAULTY = """
@@ -46,6 +47,10 @@ WORKLOADS = (
     workload({"x": tensor(3, 47)}, op("slice", "x", axis=1, step=2), op("pad", widths=[[1, 0], [3, 8]], value=1)),
     workload({"x": tensor(1, 7, 11, 10), "w": tensor(3, 3, 10)}, op("depthwise_conv2d", "x", "w", pad=1)),
     workload({"x": tensor(1, 2, 7, 83, layout="nchw")}, op("pool2d", "x", size=3, stride=2, pad=1)),
+    *(ROWS[name] for name in ("rows of three", "middle axis", "axes apart", "gathered", "two stores")),
+    norm("layer_norm", 3, 1031),
+    softmax(1, 8209),
+    reduction("max", 1031, 3, axes=0),
     workload(
         {"a": tensor(7, 9), "b": tensor(9, 11)},
         op("reshape_lhs", "a", m0=3, k0=4, v0=2, out="left"),
