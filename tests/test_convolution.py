@@ -44,6 +44,12 @@ def test_as_another_device(device, pose, given):
     verified(given, posing_as(device, pose))
 
 
+@pytest.mark.parametrize("layout", ["nhwc", "nchw"])
+def test_one_channel_to_a_group_is_depthwise(device, layout):
+    given = convolution((2, 7, 9, 5), 10, (2, 3), ("u8", "s8"), layout=layout, groups=5, pad=1, input_zero_point=9)
+    assert [kernel.strategy for kernel in verified(given, device).result.kernels] == ["windows"]
+
+
 def test_infinity_stays_in_its_windows(device):
     check_infinity_stays_in_its_windows(device)
 

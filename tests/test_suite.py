@@ -244,3 +244,17 @@ def test_shards_part_the_cases_and_never_move_one():
 def test_selecting_nothing_is_not_a_pass():
     write(PASSING)
     assert command(".", "--tag", "absent") == (2, "nothing was run: 1 deselected\n")
+
+
+@pytest.mark.parametrize(("growth", "processes"), [(-(2**40), 2), (2**40, 1)])
+def test_a_process_is_replaced_once_it_has_grown(tmp_path, monkeypatch, growth, processes):
+    monkeypatch.setattr("aclrun.suite.process._CASES_TO_SETTLE", 1)
+    monkeypatch.setattr("aclrun.suite.process._MOST_GROWTH", growth)
+    worker, used = Worker(Setup(None, tmp_path, has_neighbours=False)), set()
+    try:
+        for _ in range(2):
+            assert worker.run(job_of(PASSING)).result.status == "passed"
+            used.add(worker._process)
+    finally:
+        worker.stop()
+    assert len(used) == processes

@@ -2,7 +2,7 @@
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -91,6 +91,27 @@ class _Convolving(Contracting):
             total += read(bias, broadcast([channel], bias.shape))
         return total
 
+    def _by_channel(self, call: Call, read: Reader, weight: Callable[..., Sequence[Index]]) -> Root:
+        """For filters of one channel each. `weight` gives the coordinates in w of two taps and a filter."""
+        (x, w, *_), filters = call.inputs, self.filters(call)
+        down, across = self._slides(call)
+        image, y, column_x, channel = pixel = images.pixel_coordinates(call, filters.count)
+        source = channel.index // (filters.count // as_nhwc(call, x.shape)[3])
+        row, column = Var("row", down.outputs), Var("column", across.outputs)
+        tap_y, tap_x = Var("tap_y", down.taps), Var("tap_x", across.taps)
+
+        def centred(side: int, coordinates: Sequence[Index]) -> Expr:
+            value, zero = read((x, w)[side], coordinates), self._zero(call, side, coordinates, read)
+            return value if expr.is_zero(zero) else value - zero
+
+        value = centred(0, from_nhwc(call, (image.index, y.index, column_x.index, source)))
+        patches = Patches(*pixel, value, Constant(value.kind, 0), down, across)
+        window = Window(
+            patches, row, column, tap_y, tap_x, "add", centred(1, weight(tap_y.index, tap_x.index, channel.index))
+        )
+        coordinates = from_nhwc(call, (image.index, row.index, column.index, channel.index))
+        return Root(window, coordinates, self._with_bias(call, channel.index, read))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Conv2d(_Convolving):
@@ -121,6 +142,8 @@ class Conv2d(_Convolving):
 
     def root(self, call: Call, read: Reader) -> Root:
         (x, w, *_), filters = call.inputs, self.filters(call)
+        if filters.channels == 1 < call.attributes["groups"] and not any(call.settings.values()):
+            return self._by_channel(call, read, lambda y, x, channel: from_nhwc(call, (channel, y, x, Index())))
         down, across = self._slides(call)
         pixel = images.pixel_coordinates(call)
         at = from_nhwc(call, [var.index for var in pixel])
@@ -164,24 +187,7 @@ class DepthwiseConv2d(_Convolving):
         return _Filters(count, (height, width), 1)
 
     def root(self, call: Call, read: Reader) -> Root:
-        (x, w, *_), filters = call.inputs, self.filters(call)
-        down, across = self._slides(call)
-        image, y, column_x, channel = pixel = images.pixel_coordinates(call, filters.count)
-        source = channel.index // (filters.count // as_nhwc(call, x.shape)[3])
-        row, column = Var("row", down.outputs), Var("column", across.outputs)
-        tap_y, tap_x = Var("tap_y", down.taps), Var("tap_x", across.taps)
-
-        def centred(side: int, coordinates: Sequence[Index]) -> Expr:
-            value, zero = read((x, w)[side], coordinates), self._zero(call, side, coordinates, read)
-            return value if expr.is_zero(zero) else value - zero
-
-        value = centred(0, from_nhwc(call, (image.index, y.index, column_x.index, source)))
-        patches = Patches(*pixel, value, Constant(value.kind, 0), down, across)
-        window = Window(
-            patches, row, column, tap_y, tap_x, "add", centred(1, (tap_y.index, tap_x.index, channel.index))
-        )
-        coordinates = from_nhwc(call, (image.index, row.index, column.index, channel.index))
-        return Root(window, coordinates, self._with_bias(call, channel.index, read))
+        return self._by_channel(call, read, lambda *coordinates: coordinates)
 
     def total(self, call: Call, left: Array, right: Array) -> Array:
         nhwc = images.nhwc_array(call, left)

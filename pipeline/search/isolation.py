@@ -14,6 +14,7 @@ from pebble import ProcessExpired, ProcessPool
 from ..core.device import DeviceInfo
 from ..core.errors import DeviceError, NoDeviceError
 from ..core.results import CaseResult, Status
+from ..suite.process import crashed
 from .trials import Trial
 
 Result = TypeVar("Result")
@@ -78,13 +79,17 @@ class Isolated:
         try:
             return future.result()
         except ProcessExpired as error:
-            raise DeviceError(f"the process crashed, with status {error.exitcode}") from None
+            raise crashed(error) from None
         except TimeoutError:
             raise DeviceError(f"timed out after {self._timeout:g} s") from None
         except DeviceError:
-            self._stop()
-            self._pool = self._start()
+            self._restart()
             raise
+
+    def _restart(self) -> None:
+        """After a fault, a GPU's context refuses all work."""
+        self._stop()
+        self._pool = self._start()
 
     def run(self, trial: Trial) -> CaseResult:
         return next(self.results([trial]))[1]
@@ -105,16 +110,11 @@ class Isolated:
     def _oldest(self, running: deque[tuple[Trial, Future[CaseResult]]]) -> tuple[Trial, CaseResult]:
         trial, future = running.popleft()
         try:
-            result = future.result()
-        except ProcessExpired as error:
-            message = f"the process crashed, with status {error.exitcode}"
-            result = CaseResult(id=trial.name, status=Status.ERROR, message=message)
-        except TimeoutError:
-            result = CaseResult(id=trial.name, status=Status.ERROR, message=f"timed out after {self._timeout:g} s")
+            result = self._awaited(future)
+        except DeviceError as error:
+            result = CaseResult(id=trial.name, status=Status.ERROR, message=str(error))
         if result.status is Status.ERROR:
-            # After a fault a GPU's context refuses all work, so the trials behind it start over in new workers.
-            self._stop()
-            self._pool = self._start()
+            self._restart()
             for _ in range(len(running)):
                 waiting, _ = running.popleft()
                 running.append((waiting, self._schedule(waiting)))

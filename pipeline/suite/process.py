@@ -43,6 +43,11 @@ class TimedOut(DeviceError):
     pass
 
 
+def crashed(error: pebble.ProcessExpired) -> Crashed:
+    cause = signal.strsignal(-error.exitcode) if error.exitcode < 0 else f"exit status {error.exitcode}"
+    return Crashed(f"the worker process crashed: {cause}")
+
+
 def _context(fork: bool) -> Any:
     if fork:
         return multiprocessing.get_context("fork")
@@ -110,8 +115,7 @@ def _result(future: Future[Result]) -> Result:
     except pebble.ProcessExpired as error:
         if error.exitcode == tasks.TIMED_OUT:
             raise TimedOut("it timed out") from None
-        cause = signal.strsignal(-error.exitcode) if error.exitcode < 0 else f"exit status {error.exitcode}"
-        raise Crashed(f"the worker process crashed: {cause}") from None
+        raise crashed(error) from None
     except BrokenProcessPool:
         raise Crashed("the worker process ended before it began the work") from None
     except (NoDeviceError, CancelledError):

@@ -14,8 +14,6 @@ from .job import Job
 from .process import Crashed, Process, TimedOut
 from .tasks import Setup
 
-_CASES_PER_PROCESS = 2000
-"""Bounds what a driver leaks. A new process shares no pages with its parent, so renewing it often costs memory."""
 _DAMAGED_CACHE = (
     "the cache of built kernels is damaged or cannot be written, so this run uses an empty one; "
     "delete the cache folder, or name another with ACLRUN_CACHE_DIR"
@@ -92,8 +90,7 @@ class Worker:
 
     def _ready(self, setup: Setup) -> Process:
         process = self._process
-        is_spent = process and (process.has_grown or process.cases >= _CASES_PER_PROCESS)
-        if is_spent or not (process and process.is_alive and process.setup == setup):
+        if not (process and process.is_alive and process.setup == setup and not process.has_grown):
             self._retire()
             process = None
         if not (process and process.cases):

@@ -34,6 +34,7 @@ def convolutions(dtype):
         "computed image": convolution((1, 10, 9, 17), 33, (3, 1), dtype, layout="nchw", before="sigmoid", pad=1),
         "long K": convolution((1, 5, 5, 1100), 70, 3, dtype, pad=1),
         "patches": convolution((1, 64, 48, 3), 32, 16, dtype, stride=16),
+        "three filters": convolution((1, 9, 9, 12), 3, 3, dtype, pad=1),
         "one result": convolution((1, 3, 3, 20), 5, 3, dtype),
     }
 

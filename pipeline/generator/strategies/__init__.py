@@ -5,6 +5,7 @@ from ...core.device import DeviceInfo
 from ...core.errors import Code, Refusal, Unsupported
 from ...core.expr import is_const
 from .base import Strategy
+from .convolution import group_channels
 from .cpu_attention import CpuAttention
 from .cpu_blocks import CpuBlocks
 from .elementwise import Elementwise
@@ -47,6 +48,11 @@ def _suits_tensor_cores(problem: Contraction) -> bool:
     return many >= 64 and (few > 2 or bool(problem.quantized and is_const(problem.rhs)))
 
 
+def _has_many_short_windows(problem: Contraction) -> bool:
+    """A few-row kernel would spend its time finding the terms, which a tile's columns share."""
+    return bool(problem.patches) and problem.m.size > 8 and (problem.n.size > 3 or group_channels(problem) < 8)
+
+
 def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
     """Every legal strategy and setting, the most promising first."""
     if PortableTile.is_required(computation):
@@ -62,6 +68,8 @@ def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
         along = "K" if asked == RowDots.name else "its other axis"
         message = f"{asked} takes up to 8 rows or columns, and a large operand that runs along {along}"
         raise Refusal(Code.SETTING, message, "settings", "strategy")
+    if isinstance(computation, Contraction) and _has_many_short_windows(computation):
+        found.sort(key=lambda strategy: isinstance(strategy, RowDots | RowSums))
     if isinstance(computation, Contraction) and _suits_tensor_cores(computation):
         found.sort(key=lambda strategy: not strategy.rounds_operands)
     return found

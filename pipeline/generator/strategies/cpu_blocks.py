@@ -25,7 +25,7 @@ _WIDEST = 16
 _MOST_STREAMING_ROWS = 384
 _COLD_ROWS = 16
 """The time in which a block of rhs comes from memory, in rows of arithmetic."""
-_SHORTEST_RUN = 8
+_SHORTEST_RUN = 3
 """Shorter ones cost less to copy together than to find one by one."""
 
 

@@ -17,7 +17,7 @@ from ..source import LaunchBuilder
 from . import integers, matrix_units, operands, tensor_maps
 from .base import ceil_div
 from .matrix_units import Matrices, MatrixUnit
-from .tensor_maps import STEP_BYTES, Windows
+from .tensor_maps import STEP_BYTES, PixelBoxes
 
 _SHARED_BYTES = 227 * 1024
 _OTHER_SHARED_BYTES = 2048
@@ -45,11 +45,11 @@ class Hopper(MatrixUnit):
 
     @classmethod
     def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
-        windows = Windows.of(problem)
-        steps = windows.steps if windows else ceil_div(problem.k.size * dtypes[0].itemsize, STEP_BYTES)
+        boxes = PixelBoxes.of(problem)
+        steps = boxes.steps if boxes else ceil_div(problem.k.size * dtypes[0].itemsize, STEP_BYTES)
         rhs = _rhs_as_it_lies(problem, dtypes[1])
         found = []
-        for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(windows):
+        for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(boxes):
             stages = min((_SHARED_BYTES - _OTHER_SHARED_BYTES) // ((rows + columns) * STEP_BYTES), 16)
             if not (rhs and rhs.is_transposed and columns % 64):
                 found += [cls(rows, columns, stages, parts) for parts in matrix_units.PARTS]
@@ -65,8 +65,8 @@ class Hopper(MatrixUnit):
         return sorted(legal, key=lambda tile: tile._cycles(problem, steps, device))
 
     def blocks_m(self, problem: Contraction) -> int:
-        windows = Windows.of(problem)
-        return windows.blocks(self.block_m) if windows else super().blocks_m(problem)
+        boxes = PixelBoxes.of(problem)
+        return boxes.blocks(self.block_m) if boxes else super().blocks_m(problem)
 
     def _cycles(self, problem: Contraction, steps: int, device: DeviceInfo) -> float:
         """A model of the busiest multiprocessor: a step waits for the tensor cores or for the L2 cache."""
@@ -80,15 +80,15 @@ class Hopper(MatrixUnit):
     def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
         dtypes = matrix_units.operand_dtypes(computation)
         assert dtypes
-        windows = Windows.of(computation)
-        problem, launches = windows.stored(device, entry) if windows else (computation, [])
+        boxes = PixelBoxes.of(computation)
+        problem, launches = boxes.stored(device, entry) if boxes else (computation, [])
         problem, sums = integers.without_zero_points(problem, device, entry)
         launches += sums
         split = operands.split_sum(problem, self.parts, device, entry)
         batch, m, n, stores = problem.batch, problem.m, problem.n, split.stores
-        if windows:
-            problem, lhs = windows.mapped(problem, self.block_m)
-            m, stores = windows.in_box_order(stores, self.block_m)
+        if boxes:
+            problem, lhs = boxes.mapped(problem, self.block_m)
+            m, stores = boxes.in_box_order(stores, self.block_m)
         else:
             if not (left := _as_it_lies(problem.lhs, dtypes[0], m, problem.k)):
                 left, launch = matrix_units.stored(

@@ -76,7 +76,7 @@ def of_matrices(matrices: Matrices, block: int) -> TensorMap:
 
 
 @dataclass(frozen=True)
-class Windows:
+class PixelBoxes:
     """A convolution's lhs: for each tap, a box of images, rows and columns of results.
 
     With few channels, the taps across a window are `joined` into one run.
