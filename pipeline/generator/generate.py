@@ -54,7 +54,7 @@ def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -
 
 def _why(strategy: Strategy, computation: Computation, device: DeviceInfo) -> str:
     if not isinstance(computation, Contraction):
-        usual = "there is no product" if isinstance(computation, Map) else "it suits these sizes on this device"
+        usual = "it needs no main loop" if isinstance(computation, Map) else "it suits these sizes on this device"
         return usual if strategy == default_choice(computation, device) else "a tuning record"
     if computation.strategy or PortableTile.is_required(computation):
         return "the workload's settings or its image ask for it"

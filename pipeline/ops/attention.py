@@ -1,5 +1,6 @@
 """Scaled dot-product attention."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from ..core.index import Var, broadcast
 from ..core.tensor import Operand, Shape
 from .base import Attribute, Call, Example, Reader, Root, Rooted, check_broadcasts, check_rank, uniform_rows
 from .rows import check_finite
+
+_MOST_SCORES = 2**20
+"""That the reference holds at once."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +62,11 @@ class Attention(Rooted):
         )
         return Root(problem, (batch.index, head.index, query.index, width.index), Accumulator(Kind.FLOAT))
 
-    def hidden(self, call: Call) -> Array:
-        """By query and key: whether `causal` hides the one from the other."""
+    def hidden(self, call: Call, cut: slice) -> Array:
+        """For some of the queries, by key: whether `causal` hides the one from the other."""
         queries, keys = (operand.shape[2] for operand in call.operands[:2])
-        return ~np.tri(queries, keys, keys - queries, dtype=bool) if call.attributes["causal"] else np.array(False)
+        last_seen = np.arange(queries)[cut, None] + keys - queries
+        return np.arange(keys) > last_seen if call.attributes["causal"] else np.array(False)
 
     def of_one_head(self, call: Call, hidden: Array, q: Array, k: Array, v: Array, mask: Array | float = 0) -> Array:
         scores = np.where(hidden, -np.inf, q @ k.T * self.scale(call) + mask)
@@ -71,12 +76,12 @@ class Attention(Rooted):
 
     def reference(self, call: Call, values: Sequence[Array]) -> Array:
         q, k, v, *mask = values
-        hidden, sharing = self.hidden(call), q.shape[1] // k.shape[1]
+        sharing, step = q.shape[1] // k.shape[1], max(_MOST_SCORES // k.shape[2], 1)
         added = np.broadcast_to(mask[0] if mask else 0.0, (*q.shape[:3], k.shape[2]))
         result = np.empty(self.shape(call))
-        for batch, head in np.ndindex(q.shape[:2]):
-            own, shared = (batch, head), (batch, head // sharing)
-            result[own] = self.of_one_head(call, hidden, q[own], k[shared], v[shared], added[own])
+        for batch, head, start in itertools.product(*map(range, q.shape[:2]), range(0, q.shape[2], step)):
+            own, shared = (batch, head, slice(start, start + step)), (batch, head // sharing)
+            result[own] = self.of_one_head(call, self.hidden(call, own[2]), q[own], k[shared], v[shared], added[own])
         return result
 
 

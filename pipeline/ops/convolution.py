@@ -22,6 +22,8 @@ from .images import as_nhwc, described, from_nhwc
 from .quantization import BYTES
 
 _ZERO_POINTS = ("input_zero_point", "weight_zero_point")
+_MOST_COPIED = 2**20
+"""Elements of the windows that the reference lays out at once."""
 
 
 @dataclass(frozen=True)
@@ -171,8 +173,14 @@ class Conv2d(_Convolving):
         groups, terms = call.attributes["groups"], self.terms(call)
         windows = images.windows(images.nhwc_array(call, left), *self._slides(call))
         weights = images.nhwc_array(call, right).transpose(0, 3, 1, 2).reshape(groups, -1, terms).swapaxes(1, 2)
-        sums = [(each.reshape(-1, groups, terms).swapaxes(0, 1) @ weights).swapaxes(0, 1) for each in windows]
-        return images.laid_out(call, np.stack(sums).reshape(*windows.shape[:3], -1))
+        count, rows, columns = windows.shape[:3]
+        sums = np.empty((count, rows, columns, len(right)), np.result_type(left, right))
+        step = max(_MOST_COPIED // (columns * groups * terms), 1)
+        for image, start in itertools.product(range(count), range(0, rows, step)):
+            band = image, slice(start, start + step)
+            products = windows[band].reshape(-1, groups, terms).swapaxes(0, 1) @ weights
+            sums[band] = products.swapaxes(0, 1).reshape(-1, columns, len(right))
+        return images.laid_out(call, sums)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """What the image operators share: the two layouts, and how windows slide."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -114,8 +115,17 @@ def pixel_coordinates(call: Call, channels: int | None = None) -> tuple[Var, Var
 
 def windows(nhwc: Array, down: Slide, across: Slide, padding: float = 0) -> Array:
     """By numpy, a view of [N, rows, columns, C, taps down, taps across]."""
-    widths = [(each.before, max(each.reach - each.before - each.size, 0)) for each in (down, across)]
-    padded = np.pad(nhwc, [(0, 0), *widths, (0, 0)], constant_values=padding)
+    (rows, down), (columns, across) = _read_pixels(down), _read_pixels(across)
+    padded = nhwc.take(rows, 1, mode="clip").take(columns, 2, mode="clip")
+    padded[:, (rows < 0) | (rows >= down.size)] = padding
+    padded[:, :, (columns < 0) | (columns >= across.size)] = padding
     view = np.lib.stride_tricks.sliding_window_view(padded, (down.span, across.span), axis=(1, 2))
-    strided = view[:, :: down.stride, :: across.stride, :, :: down.dilation, :: across.dilation]
-    return np.asarray(strided[:, : down.outputs, : across.outputs])
+    return np.asarray(view[:, :: down.stride, :: across.stride, :, :: down.dilation, :: across.dilation])
+
+
+def _read_pixels(slide: Slide) -> tuple[Array, Slide]:
+    """The positions to copy, and how the window slides over the copy. Gaps that no window reads may be vast."""
+    if slide.reach <= slide.outputs * slide.taps:
+        return np.arange(slide.reach) - slide.before, slide
+    starts = np.arange(slide.outputs)[:, None] * slide.stride - slide.before
+    return (starts + np.arange(slide.taps) * slide.dilation).ravel(), replace(slide, stride=slide.taps, dilation=1)

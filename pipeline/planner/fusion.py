@@ -27,6 +27,8 @@ MOST_TENSORS = 100
 """OpenCL promises 1,024 bytes of arguments, and a strategy may add buffers of its own."""
 MOST_PLACES = 4
 """An operator that views read at more places than this costs less to store than to compute at each."""
+MOST_VIEW_PLACES = 16
+"""The same for a view, which computes nothing. This only bounds the size of a kernel."""
 MOST_VIEWS = 8
 """In a row. Each can multiply the length of an index."""
 
@@ -148,9 +150,7 @@ class _Fuser:
         return frozenset(routes)
 
     def _takes(self, draft: _Draft, node: Node) -> bool:
-        routes = self._routes_to(node, draft)
-        is_short = not isinstance(node.operator, View) or max(map(len, routes)) < MOST_VIEWS
-        return len(routes) <= MOST_PLACES and is_short and self._has_room(draft, node)
+        return not _too_far(node, self._routes_to(node, draft)) and self._has_room(draft, node)
 
     def _can_hold(self, draft: _Draft, node: Node) -> bool:
         return (draft.shape == node.result.shape and not draft.packs) or not self._is_stored(node, [draft])
@@ -213,11 +213,21 @@ class _Fuser:
         if producer in self._widely_read:
             return "several kernels read it, so it is made once"
         routes = self._routes_to(producer, reader)
-        if len(routes) > MOST_PLACES or max(map(len, routes)) >= MOST_VIEWS:
-            return f"a kernel reads a result at up to {MOST_PLACES} places, through up to {MOST_VIEWS} views in a row"
+        if reason := _too_far(producer, routes):
+            return reason
         if home.root and routes != _DIRECT:
             return f"{home.root.operator.name} makes each element once, and a view reads it at another place"
         return _why_apart(home, reader)
+
+
+def _too_far(node: Node, routes: frozenset[_Route]) -> str | None:
+    """Why a kernel cannot compute the node at the end of each of these routes."""
+    is_view = isinstance(node.operator, View)
+    if len(routes) > (most := MOST_VIEW_PLACES if is_view else MOST_PLACES):
+        return f"views read it at more than {most} places, so it is made once"
+    if is_view and max(map(len, routes), default=0) >= MOST_VIEWS:
+        return f"a kernel reads through up to {MOST_VIEWS} views in a row"
+    return None
 
 
 def _why_apart(first: _Draft, second: _Draft) -> str:

@@ -16,6 +16,7 @@ from ..ops.pointwise import Pointwise
 from ..ops.rows import Norm, Softmax
 from ..ops.views import Gather
 from . import rows
+from .attention import attended
 from .interval import SMALLEST_NORMAL, Interval, distance, either
 from .products import contracted
 from .sums import Summing, finite_part, may_overflow
@@ -34,7 +35,7 @@ def propagate(operator: Operator, call: Call, operands: Sequence[Interval], summ
         case Norm():
             return rows.normed(operator, call, operands, summing)
         case Attention():
-            return rows.attended(operator, call, operands, summing)
+            return attended(operator, call, operands, summing)
     return _moved(operator, call, operands)
 
 

@@ -1,0 +1,112 @@
+"""The bound of attention: scores, their weights as in softmax, and the weighted mean of v."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..core.dtypes import Array
+from ..ops.accuracy import UNIT
+from ..ops.attention import Attention
+from ..ops.base import Call
+from .interval import LARGEST, SMALLEST_NORMAL, Interval
+from .parallel import BLOCK_ELEMENTS, in_threads
+from .rows import Bounded, bounded, exponentials, interval, quotient_radius, row_sum
+from .sums import Summing, finite_part
+
+_FEWEST_QUERIES = 16
+_F16_UNIT, _F16_FLUSHED = 2.0**-11, 2.0**-25
+"""The relative error of rounding to f16, and the absolute one among its subnormal numbers."""
+
+
+def attended(operator: Attention, call: Call, operands: Sequence[Interval], summing: Summing) -> Interval:
+    q, k, v, *masks = operands
+    batches, heads, queries, _ = shape = operator.shape(call)
+    sharing, keys = heads // k.value.shape[1], k.value.shape[2]
+    masks = [mask.map(lambda array: np.broadcast_to(array, (batches, heads, queries, keys))) for mask in masks]
+
+    def bound(place: tuple[int, int, slice]) -> Interval:
+        batch, head, cut = place
+        own = [each.map(lambda array: array[place]) for each in (q, *masks)]
+        shared = [each.map(lambda array: array[batch, head // sharing]) for each in (k, v)]
+        hidden, parts = operator.hidden(call, cut), [own[0], *shared, *own[1:]]
+        value = operator.of_one_head(call, hidden, *(each.value for each in parts))
+        return _of_some_queries(value, operator.scale(call), hidden, summing, *map(bounded, parts))
+
+    step = max(4 * BLOCK_ELEMENTS // keys, _FEWEST_QUERIES)
+    cuts = [slice(start, start + step) for start in range(0, queries, step)]
+    places = [(batch, head, cut) for batch, head in np.ndindex(batches, heads) for cut in cuts]
+    return Interval.joined(in_threads(bound, places)).map(lambda array: array.reshape(shape))
+
+
+def _of_some_queries(
+    value: Array, scale: float, hidden: Array, summing: Summing, q: Bounded, k: Bounded, v: Bounded, *masks: Bounded
+) -> Interval:
+    scores, score_radius = _scores(q, k, masks, scale, summing)
+    # A kernel may compute a hidden key's score or skip it, so a NaN or an infinity there may or may not show.
+    is_wild = _in_any(~np.isfinite(score_radius))
+    scores, score_radius = np.where(hidden, -np.inf, scores), np.where(hidden, 0, score_radius)
+    is_certainly_nan = _in_any(np.isnan(scores)) & all(np.isfinite(radius).all() for _, radius in (q, k, *masks))
+    _, weights, weight_radius = exponentials(scores, score_radius)
+    radius = np.fmin(_mean_radius(value, (weights, weight_radius), v, summing), _hull_radius(value, v, summing))
+    radius = np.where(scores.max(axis=-1, keepdims=True) == -np.inf, 0, radius)
+    is_unknown = (is_wild & ~is_certainly_nan) | _may_lose_an_infinity(weights - weight_radius, v)
+    return interval(value, radius, [np.where(is_unknown, np.inf, 0)])
+
+
+def _in_any(marks: Array) -> Array:
+    return np.asarray(marks.any(axis=-1, keepdims=True))
+
+
+def _product(a: Bounded, b: Bounded, summing: Summing) -> tuple[Array, Array, Array]:
+    """a @ b, its radius and its terms' 2-norm."""
+    (left, left_radius), (right, right_radius) = a, b
+    value, spread = left @ right, np.sqrt(np.square(left) @ np.square(right))
+    carried: Array | float = 0.0
+    if left_radius.ndim:
+        carried = carried + left_radius @ (np.abs(right) + right_radius)
+    if right_radius.ndim:
+        carried = carried + np.abs(left) @ right_radius
+    size = np.abs(left) @ np.abs(right) if summing.wide else np.abs(value)
+    radius = summing.radius(len(right), size, spread, carried)
+    return value, np.where(spread > LARGEST / len(right) ** 0.5, np.inf, radius), spread
+
+
+def _scores(q: Bounded, k: Bounded, masks: tuple[Bounded, ...], scale: float, summing: Summing) -> Bounded:
+    products, radius, spread = _product(q, (k[0].T, k[1].T), summing)
+    # The scale may be applied to q, or to the sum.
+    scores, radius = products * scale, (radius + 4 * UNIT * (np.abs(products) + spread)) * abs(scale)
+    for mask, mask_radius in masks:
+        scores = scores + mask
+        radius = radius + mask_radius + 4 * UNIT * np.abs(finite_part(scores))
+    if masks or abs(scale) > 1:
+        radius = np.where(np.abs(finite_part(scores)) > LARGEST * (1 + UNIT / 2), np.inf, radius)
+    return scores, radius
+
+
+def _mean_radius(value: Array, weights: Bounded, v: Bounded, summing: Summing) -> Array:
+    """Of (weights @ v) / sum(weights)."""
+    mixed, mixed_radius, spread = _product(weights, v, summing)
+    total, total_radius = row_sum(*weights, summing)
+    if summing.rounds_to_f16:
+        sizes = np.abs(v[0])
+        rounded = np.minimum(weights[0] @ sizes, np.abs(mixed) + 3 * spread)
+        mixed_radius = mixed_radius + _F16_UNIT * rounded + _F16_FLUSHED * sizes.sum(axis=0)
+        total_radius = total_radius + _F16_UNIT * total + _F16_FLUSHED * len(sizes)
+    return quotient_radius(value, mixed_radius, (total, total_radius))
+
+
+def _hull_radius(value: Array, v: Bounded, summing: Summing) -> Array:
+    """A mean lies among its terms, also where a mask of -3.4e38 on every key leaves the weights unknown."""
+    low, high, keys = (v[0] - v[1]).min(axis=0), (v[0] + v[1]).max(axis=0), len(v[0])
+    largest = np.maximum(-low, high)
+    rounding = (2 * keys + 40) * UNIT + (_F16_UNIT + _F16_FLUSHED * keys) * summing.rounds_to_f16
+    radius = np.maximum(high - value, value - low) + rounding * largest + keys * SMALLEST_NORMAL
+    return np.where(largest * keys < LARGEST, radius, np.inf)
+
+
+def _may_lose_an_infinity(least_weights: Array, v: Bounded) -> Array:
+    """A weight that is or may round to zero turns an infinity of v into NaN, or is skipped with it."""
+    if (is_finite := np.isfinite(v[0] + v[1])).all():
+        return np.array(False)
+    is_slight = ~(least_weights > 2 * _F16_FLUSHED)
+    return np.asarray((is_slight @ ~is_finite) | ~np.isfinite(np.broadcast_to(v[1], v[0].shape)).all(axis=0))
