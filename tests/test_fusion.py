@@ -5,7 +5,7 @@ import pytest
 from aclrun.core import expr
 from aclrun.planner.fusion import MOST_OPERATORS, MOST_TENSORS
 from aclrun.planner.lowering import lower
-from tests.support.graphs import random_graph
+from tests.support.graphs import assert_sound, random_graph
 from tests.support.running import op, plan_of, tensor, workload
 
 SQUARES = {"x": tensor(8, 8), "w": tensor(8, 8), "b": tensor(8)}
@@ -17,27 +17,6 @@ def ops_of(plan):
 
 def stored_by(group):
     return [stored.name for stored in group.stored]
-
-
-def assert_sound(plan):
-    """Each operator is in one group, and each group reads only what has been stored before it."""
-    assert sorted(node.position for group in plan.groups for node in group.nodes) == [
-        node.position for node in plan.graph.nodes
-    ]
-    available = set(plan.graph.inputs)
-    for before, group in zip((None, *plan.groups), plan.groups, strict=False):
-        assert available.issuperset(group.inputs)
-        assert len({stored.shape for stored in group.stored}) == 1
-        assert {node.result.const for node in group.nodes} == {group.const}
-        assert group.ops.count("matmul") <= 1
-        assert len(group.nodes) <= MOST_OPERATORS
-        assert len(group.inputs) + len(group.stored) <= MOST_TENSORS
-        if before:
-            assert before.const >= group.const
-            assert group.cuts or before.const != group.const
-        assert [store.tensor for store in lower(group).stores] == list(group.stored)
-        available.update(group.stored)
-    assert available.issuperset(plan.graph.outputs.values())
 
 
 def test_a_diamond_is_one_kernel_that_computes_its_top_once():

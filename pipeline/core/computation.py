@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from .dtypes import DType
-from .expr import Expr, Kind, Store
+from .expr import Constant, Expr, Kind, Store, is_zero
 from .index import Var
 from .patches import Patches
 
@@ -68,6 +68,20 @@ class Contraction:
         """The same work with the two operands' roles exchanged."""
         quantized = self.quantized and (self.quantized[1], self.quantized[0])
         return replace(self, m=self.n, n=self.m, lhs=self.rhs, rhs=self.lhs, quantized=quantized, patches=None)
+
+    def with_zero_points_subtracted(self) -> Contraction:
+        """For a main loop that multiplies whole 32-bit integers."""
+        if not self.quantized:
+            return self
+        lhs, rhs = (
+            value if is_zero(quantized.zero) else value - quantized.zero
+            for value, quantized in zip((self.lhs, self.rhs), self.quantized, strict=True)
+        )
+        patches = self.patches
+        if patches and not is_zero(patches.padding):
+            patches = replace(patches, pixel=patches.pixel - patches.padding, padding=Constant(Kind.INT, 0))
+            lhs = patches.as_lhs(self.batch, self.m, self.k)
+        return replace(self, lhs=lhs, rhs=rhs, quantized=None, patches=patches)
 
     @property
     def flops(self) -> int:

@@ -115,6 +115,11 @@ class _Convolving(Contracting):
         return Root(window, coordinates, self._with_bias(call, channel.index, read))
 
 
+def _holds(dtype: DType, zero: Operand | None) -> bool:
+    """Whether an image of bytes can be padded with this zero point, whatever the data."""
+    return dtype.holds(zero.value) if isinstance(zero, Scalar) else zero is not None and zero.dtype is dtype
+
+
 @dataclass(frozen=True, kw_only=True)
 class Conv2d(_Convolving):
     def filters(self, call: Call) -> _Filters:
@@ -167,6 +172,8 @@ class Conv2d(_Convolving):
             zero = expr.substitute(patches.padding, {patches.image: position[0], patches.channel: group.index})
             quantized = Quantized(x.dtype, zero), Quantized(w.dtype, self._zero(call, 1, weight, read))
             contraction = replace(contraction, quantized=quantized)
+            if not is_plain and not _holds(x.dtype, call.parameter(_ZERO_POINTS[0])):
+                contraction = contraction.with_zero_points_subtracted()
         return Root(contraction, from_nhwc(call, (*position, channel)), self._with_bias(call, channel, read))
 
     def total(self, call: Call, left: Array, right: Array) -> Array:

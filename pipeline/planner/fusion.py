@@ -46,6 +46,7 @@ class _Draft:
     """Its operators. Each is computed once for each of its routes."""
     tensors: set[Tensor] = field(default_factory=set)
     """All that it reads or makes, which bounds its arguments."""
+    readers: defaultdict[Tensor, list[Node]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def nodes(self) -> Collection[Node]:
@@ -129,7 +130,7 @@ class _Fuser:
                 for home in homes:
                     self._join(node, home, self._routes_to(node, home))
             elif first and self._takes(first, node) and self._can_hold(first, node):
-                self._join(node, first, self._routes_to(node, first, self._is_stored(node, [first])))
+                self._join(node, first, self._routes_to(node, first, self._is_stored(node, {first})))
             elif sibling and self._has_room(sibling, node) and (not first or sibling.order < first.order):
                 self._join(node, sibling, _DIRECT)
             else:
@@ -141,23 +142,23 @@ class _Fuser:
 
     def _routes_to(self, node: Node, draft: _Draft, is_stored: bool = False) -> frozenset[_Route]:
         routes = set(_DIRECT if is_stored else ())
-        for reader in self._readers[node.result]:
+        for reader in draft.readers[node.result]:
             if isinstance(reader.operator, Pointwise):
-                routes.update(draft.routes.get(reader, ()))
+                routes.update(draft.routes[reader])
                 continue
             hops = [(reader, at) for at, tensor in enumerate(reader.tensors) if tensor is node.result]
-            routes.update((*route, hop) for route in draft.routes.get(reader, ()) for hop in hops)
+            routes.update((*route, hop) for route in draft.routes[reader] for hop in hops)
         return frozenset(routes)
 
     def _takes(self, draft: _Draft, node: Node) -> bool:
         return not _too_far(node, self._routes_to(node, draft)) and self._has_room(draft, node)
 
     def _can_hold(self, draft: _Draft, node: Node) -> bool:
-        return (draft.shape == node.result.shape and not draft.packs) or not self._is_stored(node, [draft])
+        return (draft.shape == node.result.shape and not draft.packs) or not self._is_stored(node, {draft})
 
-    def _is_stored(self, node: Node, homes: list[_Draft]) -> bool:
+    def _is_stored(self, node: Node, homes: set[_Draft]) -> bool:
         readers = (self._homes[reader] for reader in self._readers[node.result])
-        return node.result in self._outputs or any(not theirs or not set(theirs) <= set(homes) for theirs in readers)
+        return node.result in self._outputs or any(not theirs or not homes.issuperset(theirs) for theirs in readers)
 
     def _has_room(self, draft: _Draft, node: Node) -> bool:
         if len(draft.nodes) >= MOST_OPERATORS:
@@ -180,13 +181,15 @@ class _Fuser:
         self._homes[node].append(draft)
         draft.routes[node] = routes
         draft.tensors.update((*node.tensors, node.result))
+        for tensor in dict.fromkeys(node.tensors):
+            draft.readers[tensor].append(node)
 
     def _finished(self, draft: _Draft, before: _Draft | None) -> Group:
         nodes = tuple(sorted(draft.nodes, key=lambda node: node.position))
         cuts = list(dict.fromkeys(self._cuts(nodes, draft)))
         if not cuts and before and before.const == draft.const:
             cuts.append(_why_apart(before, draft))
-        stored = tuple(node.result for node in nodes if self._is_stored(node, self._homes[node]))
+        stored = tuple(node.result for node in nodes if node in self._stored)
         return Group(nodes, stored, tuple(cuts))
 
     def _cuts(self, nodes: Iterable[Node], draft: _Draft) -> Iterable[str]:
@@ -194,6 +197,11 @@ class _Fuser:
             for tensor in node.tensors:
                 if (producer := self._producer.get(tensor)) and producer not in draft.nodes:
                     yield f"reads '{tensor.name}' from memory: {self._why_cut(producer, draft)}"
+
+    @cached_property
+    def _stored(self) -> set[Node]:
+        """Only for use once every node has its home."""
+        return {node for node in self._graph.nodes if self._is_stored(node, set(self._homes[node]))}
 
     @cached_property
     def _widely_read(self) -> set[Node]:

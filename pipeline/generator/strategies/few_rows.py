@@ -78,7 +78,7 @@ class RowDots(Strategy):
         block_n = self.columns * self.repeats * self.group_size // self.team
         repeats = {"lhs": ceil_div(problem.n.size, self.columns), "rhs": 1}
         problem, before = operands.without_costly_operands(problem, repeats, device, entry)
-        problem = operands.with_zero_points_subtracted(problem)
+        problem = problem.with_zero_points_subtracted()
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         depth = round_up(ceil_div(k.size, self.parts), self.team * self.lanes)
         split = operands.split_sum(problem, self.parts, device, entry)
@@ -143,7 +143,7 @@ class RowSums(Strategy):
         block_n = self.width * self.vectors * self.lanes
         repeats = {"lhs": ceil_div(problem.n.size, self.vectors * self.lanes), "rhs": 1}
         problem, before = operands.without_costly_operands(problem, repeats, device, entry)
-        problem = operands.with_zero_points_subtracted(problem)
+        problem = problem.with_zero_points_subtracted()
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         depth = round_up(ceil_div(k.size, self.parts), self.team * self.unroll)
         split = operands.split_sum(problem, self.parts, device, entry)

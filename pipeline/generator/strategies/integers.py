@@ -50,7 +50,7 @@ def in_words(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Cont
     """The product as its main loop runs it, and the launches to make first. Floats pass through."""
     dot = dot_for(problem, device)
     if dot is dots.PLAIN:
-        return operands.with_zero_points_subtracted(problem), Arithmetic(problem.lhs.kind), []
+        return problem.with_zero_points_subtracted(), Arithmetic(problem.lhs.kind), []
     problem, launches = _with_fitted_image(problem, dot, device, entry)
     lhs, rhs = _sides(problem, dot)
     problem, sums = _corrected(problem, lhs, rhs, device, entry)

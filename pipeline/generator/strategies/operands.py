@@ -26,21 +26,6 @@ def varies_with(operand: Expr, var: Var) -> bool:
     return var in expr.variables(operand)
 
 
-def with_zero_points_subtracted(problem: Contraction) -> Contraction:
-    """For a main loop that multiplies whole 32-bit integers."""
-    if not problem.quantized:
-        return problem
-    lhs, rhs = (
-        value if expr.is_zero(quantized.zero) else value - quantized.zero
-        for value, quantized in zip((problem.lhs, problem.rhs), problem.quantized, strict=True)
-    )
-    patches = problem.patches
-    if patches and not expr.is_zero(patches.padding):
-        patches = replace(patches, pixel=patches.pixel - patches.padding, padding=Constant(Kind.INT, 0))
-        lhs = patches.as_lhs(problem.batch, problem.m, problem.k)
-    return replace(problem, lhs=lhs, rhs=rhs, quantized=None, patches=patches)
-
-
 def largest_load(operand: Expr) -> Load:
     return max(expr.loads([operand]), key=lambda node: node.tensor.size)
 

@@ -74,7 +74,7 @@ class PortableTile(Strategy):
         if isinstance(problem.rhs, Load) and images.wants_image(problem.rhs):
             image, fills = images.through_image(problem.rhs, device, entry)
             problem, launches = replace(problem, rhs=image), launches + fills
-        problem = operands.with_zero_points_subtracted(problem)
+        problem = problem.with_zero_points_subtracted()
         # Tiles of a packed operand must start at its blocks.
         shifts = not rhs and n.size % self.n0 != 0
         columns = {} if shifts else {n: self.n0}
