@@ -48,7 +48,7 @@ def _frozen(case, inputs):
 
 
 def on_device(imported, plan, inputs):
-    return aclrun.compile(imported.workload)(**imported.weights, **inputs)
+    return aclrun.compile(imported.workload)(**imported.weights | inputs)
 
 
 def outcome(case, run=on_device):

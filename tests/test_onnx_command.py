@@ -29,10 +29,6 @@ def encoder():
     return made
 
 
-def written():
-    return yaml.safe_load(Path("out/m.yaml").read_text())
-
-
 @pytest.mark.parametrize(("option", "dtype", "tolerance"), [("", "f4", 1e-5), ("--dtype f16", "f2", 2e-2)])
 def test_a_model_with_external_weights_runs_and_agrees(aclrun, encoder, device, option, dtype, tolerance):
     assert aclrun(f"{IMPORT} {option}").status == 0
@@ -44,9 +40,10 @@ def test_a_model_with_external_weights_runs_and_agrees(aclrun, encoder, device, 
 
 
 def test_default_data_makes_sense(aclrun, encoder):
-    aclrun(IMPORT)
-    assert written()["tensors"]["ids"] == {"shape": [2, 3], "dtype": "s32", "uniform": [0, 49]}
-    assert written()["tensors"]["mask"]["fill"] == 1
+    aclrun("import m.onnx -o out/m.yaml --dim batch=1 --dim length=8")
+    tensors = yaml.safe_load(Path("out/m.yaml").read_text())["tensors"]
+    assert tensors["ids"] == {"shape": [1, 8], "dtype": "s32", "uniform": [0, 49]}
+    assert tensors["mask"]["values"] == [1, 1, 1, 1, 1, 1, 0, 0]
 
 
 def test_layers_are_distinct_and_need_no_files(aclrun, encoder, device):

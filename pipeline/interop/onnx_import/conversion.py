@@ -56,11 +56,7 @@ def _converted(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | 
         raise NotImported([f"{op}: {why} ({_listed(list(nodes))})" for (op, why), nodes in translation.refused.items()])
     results = optimized(slot.value(floats) for slot in slots if slot)
     given = {name: slot.content for name, slot in inputs.items() if isinstance(slot.content, Value)}
-    data = default_data(inputs, results)
-    imported = Writer(given, dict(zip(names, results, strict=True))).written()
-    for name, entry in data.items():
-        imported.workload["tensors"][name] |= entry
-    return imported
+    return Writer(given, dict(zip(names, results, strict=True))).written(default_data(inputs, results))
 
 
 def _listed(nodes: list[str]) -> str:

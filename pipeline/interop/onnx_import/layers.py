@@ -11,6 +11,7 @@ from ...planner.groups import Group, Plan
 from ...suite.collection import single_case
 from ...verifier.reference import end_to_end
 from ...workload.cases import PREVIOUS, Overrides
+from .patterns.attention import HIDING
 from .writing import Imported, plain
 
 _MOST_OPS_IN_A_NAME = 4
@@ -67,8 +68,8 @@ def _declaration(tensor: Tensor) -> dict[str, Any]:
 
 def _data_like(array: Array, tensor: Tensor) -> Mapping[str, Any]:
     if tensor.dtype.is_float:
-        largest = np.finfo(tensor.dtype.numpy).max
-        finite = array[np.abs(array) <= largest]
-        array = finite if finite.size else np.zeros(1)
+        # Without what a mask hides scores by: a range down to that would leave one key to count.
+        usual = array[np.abs(array) < min(-HIDING, float(np.finfo(tensor.dtype.numpy).max))]
+        array = usual if usual.size else np.zeros(1)
     low, high = plain([array.min().item(), array.max().item()])
     return {"fill": low} if low == high else {"uniform": [low, high]}

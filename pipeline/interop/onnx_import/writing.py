@@ -51,6 +51,7 @@ def _stored(value: Value) -> Array:
 
 class Writer:
     def __init__(self, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> None:
+        self._inputs = inputs
         self._names = {value: name for name, value in inputs.items()}
         self._taken = {*inputs, *outputs}
         self._tensors: dict[str, dict[str, Any]] = {name: _declared(value) for name, value in inputs.items()}
@@ -61,7 +62,13 @@ class Writer:
                 value = _copy(value)
             self._names[value], self._outputs[name] = name, value
 
-    def written(self) -> Imported:
+    def written(self, defaults: Mapping[str, range | Array]) -> Imported:
+        """`defaults` has the data of some inputs."""
+        for name, data in defaults.items():
+            if isinstance(data, range):
+                self._tensors[name]["uniform"] = [data[0], data[-1]]
+            else:
+                self._give_data(name, data, self._inputs[name].dtype)
         self._label_images()
         steps = [value for value in ordered(self._outputs.values()) if value.op not in (INPUT, CONSTANT)]
         reads = Counter(source for value in steps for source in value.sources)
@@ -107,17 +114,18 @@ class Writer:
         if may_be_number and value.number is not None:
             return plain(_stored(value).item())
         if value.op == CONSTANT and value not in self._names:
-            self._declare_constant(value)
+            name = self._name(value)
+            self._tensors[name] = _declared(value) | {"const": True}
+            self._give_data(name, _stored(value), value.dtype)
         return self._names[value]
 
-    def _declare_constant(self, value: Value) -> None:
-        name, exact = self._name(value), _stored(value)
+    def _give_data(self, name: str, exact: Array, dtype: DType) -> None:
         with np.errstate(over="ignore"):
-            data = np.array(exact, value.dtype.numpy, order="C", copy=None)
+            data = np.array(exact, dtype.numpy, order="C", copy=None)
         if (overflows := np.isinf(data) & ~np.isinf(exact)).any():
-            raise Unconvertible(f"the constant '{name}' holds {exact[overflows][0]:g}, which overflows {value.dtype}")
-        entry = self._tensors[name] = _declared(value) | {"const": True}
-        if data.tobytes() == data.flat[0].tobytes() * data.size:
+            raise Unconvertible(f"the constant '{name}' holds {exact[overflows][0]:g}, which overflows {dtype}")
+        entry = self._tensors[name]
+        if ((bits := data.view(f"u{dtype.itemsize}")) == bits.flat[0]).all():
             entry["fill"] = plain(data.flat[0].item())
         elif data.size <= _MOST_LISTED:
             entry["values"] = plain(data.ravel().tolist())
