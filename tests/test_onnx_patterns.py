@@ -102,9 +102,10 @@ def test_what_is_not_quite_attention_stays_spelt_out(body):
     assert "attention" not in operators(agreeing(heads(body), keep=KEEP))
 
 
-def test_a_mask_stays_finite_in_f16():
-    workload = agreeing(heads(ATTENTIONS["divided and masked"]), floats=DType.F16, tolerance=3e-3, keep=KEEP)
-    assert ["_", -65504] in [entry.get("in") for entry in workload["ops"]]
+@pytest.mark.parametrize(("floats", "hiding"), [(None, -1e30), (DType.F16, -65504)])
+def test_a_mask_stays_finite(floats, hiding):
+    workload = agreeing(heads(ATTENTIONS["divided and masked"]), floats=floats, tolerance=3e-3, keep=KEEP)
+    assert ["_", hiding] in [entry.get("in") for entry in workload["ops"]]
 
 
 def test_heads_are_shared_and_not_repeated():

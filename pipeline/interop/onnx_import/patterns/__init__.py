@@ -21,6 +21,7 @@ def optimized(outputs: Iterable[Value]) -> list[Value]:
         products.on_integers,
     ):
         graph.apply(rule)
+    attention.moderate_masks(graph)
     merge_products(graph)
     for rule in (lowering.depthwise, lowering.broadcast):
         graph.apply(rule)

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....core.tensor import Shape
-from ..build import add, apply, cast, elementwise, expand, mul, reshape, transpose
+from ..build import add, apply, cast, constant, elementwise, expand, mul, reshape, transpose
 from ..values import EXPAND, Value
-from .rewriting import either_way
+from .rewriting import Rewriter, either_way
 
 HIDING = -1e9
 """A score replaced by this or less is as good as one that it is added to."""
+_MODERATE = -1e30
 _MOST_STEPS = 10
 
 
@@ -145,3 +146,16 @@ def attention(value: Value) -> Value | None:
         rows = reshape(result, (*weights.shape[:-1], v.shape[3]))
         result = elementwise("where", cast(emptied, rows.dtype), 0, rows)
     return reshape(result, value.shape)
+
+
+def moderate_masks(graph: Rewriter) -> None:
+    """Masks are made with the least f32, too near an overflow to be verified. A smaller number hides as much."""
+    for mask, readers in list(graph.readers.items()):
+        if mask.op in ("mul", "where") and all(
+            r and r.op == "attention" and mask not in r.operands[:3] for r in readers
+        ):
+            operands = (
+                constant(_MODERATE, each.dtype) if -math.inf < (each.number or 0) < _MODERATE else each
+                for each in mask.operands
+            )
+            graph.replace(mask, apply(mask.op, *operands))
