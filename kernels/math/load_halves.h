@@ -4,12 +4,14 @@ INLINE V(float) V(load_halves_x)(__global const half *address) {
   typedef short8 __attribute__((aligned(2))) loose;
   __global const loose *eights = (__global const loose *)address;
 #if WIDTH == 8
-  return __builtin_ia32_vcvtph2ps256(eights[0]);
+  const float8 all = __builtin_ia32_vcvtph2ps256(eights[0]);
 #else
   /* Older compilers convert the built-in's type by assignment, and refuse a cast. */
   const float8 low = __builtin_ia32_vcvtph2ps256(eights[0]), high = __builtin_ia32_vcvtph2ps256(eights[1]);
-  return (float16)(low, high);
+  const float16 all = (float16)(low, high);
 #endif
+  /* These bits are 0 already. Without the mask, the compiler turns comparisons back into f16 ones, lane by lane. */
+  return V(as_float)(V(as_uint)(all) & 0xffffe000u);
 #else
   return V(vload_half)(0, address);
 #endif

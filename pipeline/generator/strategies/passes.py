@@ -32,6 +32,7 @@ def regular_run(problem: Rows, var: Var) -> int:
 @dataclass(frozen=True)
 class Passes(Strategy):
     """A work-group is `teams` teams of `team` items. A team takes `span` rows at once, `repeats` times over.
+    Both are 1 for a team of several, whose local memory serves one row.
 
     Its items take a row's vectors in turn, `unroll` at a time. If it `keeps` their values, memory is read once.
     Where a row is cut into `parts`, each pass is a launch, and another combines its partial results.
@@ -62,14 +63,15 @@ class Passes(Strategy):
         if self.parts == 1:
             return [self._launch(computation, device, entry)]
         launches, kind = [], computation.element.kind
+        # Nothing lasts from launch to launch but the totals, so each computes the values again from the elements.
         known = {Rows.VALUE: computation.element}
         for number, each in enumerate(computation.passes):
             name = Rows.total_name(number)
             known[Rows.VALUE] = _given(each.value, known)
             store, partials = self._partials(computation, replace(each, total=_given(each.total, known)))
-            terms = replace(computation, element=known[Rows.VALUE], collapses=True, stores=(store,))
-            term = _given(each.term, {**known, Rows.VALUE: _value(kind)})
-            terms = replace(terms, passes=(Pass(_value(kind), term, each.combine, Accumulator(kind)),))
+            term = _given(each.term, known | {Rows.VALUE: _value(kind)})
+            passes = (Pass(_value(kind), term, each.combine, Accumulator(kind)),)
+            terms = Rows(computation.row, computation.column, known[Rows.VALUE], passes, True, (store,))
             if computation.collapses and each is computation.passes[-1]:
                 stores = _stores_given(computation.stores, known | {name: _totals(kind, 1)[0]})
             else:
@@ -90,13 +92,9 @@ class Passes(Strategy):
         part, kind = Var("part", self.parts), problem.element.kind
         partial = _scratch(problem, "partial results", *((part, problem.row) if self.across else (problem.row, part)))
         column = replace(problem.column, size=self.parts)
-        element, passes = (
-            expr.substitute(partial, {part: column.index}),
-            (replace(each, value=_value(kind), term=_value(kind)),),
-        )
-        return Store(partial.tensor, partial.offset, _totals(kind, 1)[0]), Rows(
-            problem.row, column, element, passes, True
-        )
+        element = expr.substitute(partial, {part: column.index})
+        rows = Rows(problem.row, column, element, (replace(each, value=_value(kind), term=_value(kind)),), True)
+        return Store(partial.tensor, partial.offset, _totals(kind, 1)[0]), rows
 
     def _for_partials(self) -> Self:
         team = min(self.team, power_of_two_above(self.parts))

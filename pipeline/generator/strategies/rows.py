@@ -25,6 +25,8 @@ _GPU_KEPT_ELEMENTS = 32
 
 @dataclass(frozen=True)
 class _Oriented(Passes):
+    """A subclass shapes the teams for its direction. They are then shared out over the device here."""
+
     @classmethod
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
         if not isinstance(computation, Rows) or _goes_across(computation, device) != cls.across:
@@ -83,8 +85,9 @@ class AlongRows(_Oriented):
 
     @classmethod
     def _for_cpu(cls, problem: Rows, lanes: int, vectors: int, device: DeviceInfo) -> Iterator[Self]:
-        # A short row's passes wait for each other, and other rows fill the gaps.
-        for span in (4, 1) if vectors <= 32 and not problem.collapses else (1, 4):
+        # Other rows fill the gaps between a short row's passes, and those in memory between a broken row's runs.
+        has_gaps = (vectors <= 16 and not problem.collapses) or _run(problem, problem.column) < problem.column.size
+        for span in (4, 1) if has_gaps else (1, 4):
             yield from cls(lanes, span=span)._among_cores(problem, problem.row.size, vectors, device)
 
     @classmethod
