@@ -115,8 +115,9 @@ class Windows(Strategy):
     def _axes(self, window: Window) -> list[Axis]:
         image, channel = window.patches.image, window.patches.channel
         plane = [stepping(reach.output, reach.outputs) for reach in self._reaches(window)]
-        inner = [stepping(channel), *plane] if self.along_x else [*plane, stepping(channel, self.lanes)]
-        return [stepping(image), *inner]
+        channels = stepping(channel, 1 if self.along_x else self.lanes)
+        by_planes = self.along_x or (self.tiles_per_item > 1 and _writes_planes(window))
+        return [stepping(image), *((channels, *plane) if by_planes else (*plane, channels))]
 
     def launches(self, computation: Window, device: DeviceInfo, entry: str) -> list[Launch]:
         kind = computation.patches.pixel.kind
@@ -173,6 +174,10 @@ class Windows(Strategy):
         return list(readers)
 
 
+def _writes_planes(window: Window) -> bool:
+    return window.stores[0].offset.stride(window.column) == 1
+
+
 def _directions(window: Window, device: DeviceInfo) -> tuple[bool, ...]:
     """The values of `along_x` that are worth a try, the better first."""
     patches = window.patches
@@ -183,7 +188,7 @@ def _directions(window: Window, device: DeviceInfo) -> tuple[bool, ...]:
     if not operands.runs_along(patches.pixel, patches.x):
         return (False,)
     # On a CPU, most vectors of a narrow image would straddle its edge.
-    is_narrow = device.is_cpu and window.column.size < min(4 * device.vector_lanes, patches.channel.size)
+    is_narrow = device.is_cpu and window.column.size < min(2 * device.vector_lanes, patches.channel.size)
     return not is_narrow, is_narrow
 
 
