@@ -108,6 +108,12 @@ def test_borders_between_vectors_need_no_single_lanes():
     assert not re.search(r"t\d\[", launches(concat(9, 16, 32, 8), NVIDIA)[0].source)
 
 
+def test_a_cpu_has_no_interior_path_where_every_tile_is_at_an_edge():
+    narrow, wide = (launches(depthwise((1, 9, width, 8), pad=1), AVX2)[0].source for width in (7, 28))
+    assert "tile_of_pixels" in wide
+    assert "tile_of_pixels" not in narrow
+
+
 def test_a_transpose_has_its_own_strategy_and_records():
     turned, plain = (view((64, 64), op(name)) for name in ("transpose", "neg"))
     assert [settings_for(given, AVX2)[0].name for given in (turned, plain)] == ["transposing", "elementwise"]

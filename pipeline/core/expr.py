@@ -130,6 +130,14 @@ class Lookup(Expr):
     position: Expr
     value: Expr
 
+    @property
+    def unclamped(self) -> Index | None:
+        """The index that `lookup` has clamped, if the position does not depend on data."""
+        match self.position:
+            case Apply(_, "min", (Apply(_, "max", (Position(_, index), _)), _)):
+                return index
+        return None
+
 
 @dataclass(frozen=True, eq=False)
 class Accumulator(Expr):
@@ -262,6 +270,10 @@ def _moved(node: Expr, values: Mapping[Var, Index]) -> Expr:
 def substitute(value: Expr, values: Mapping[Var, Index]) -> Expr:
     """The same expression in terms of other coordinates."""
     return rewrite([value], lambda node: _moved(node, values))[0]
+
+
+def with_values(stores: Iterable[Store], values: Iterable[Expr]) -> tuple[Store, ...]:
+    return tuple(replace(store, value=value) for store, value in zip(stores, values, strict=True))
 
 
 def substitute_stores(

@@ -69,6 +69,8 @@ def _term(atom: Atom, factor: int) -> str:
 def condition(bounds: Iterable[Bound]) -> str:
     tests = []
     for bound in bounds:
+        if bound.never_holds:
+            return "false"
         tests += [f"{index(bound.index)} >= 0"] if bound.index.low < 0 else []
         tests += [f"{index(bound.index)} < {bound.limit}"] if bound.index.high >= bound.limit else []
     return " && ".join(dict.fromkeys(tests))

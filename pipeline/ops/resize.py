@@ -35,8 +35,8 @@ class _Axis:
     def between(self, output: Index, beside: Sequence[Index], pixel: Callable[[Index], Expr]) -> Expr:
         # Moved up by one pixel, since an index that is divided cannot be negative.
         moved = output * self.step + self.start + self.unit
-        after, rest = Position(Kind.INT, moved // self.unit), Position(Kind.INT, moved % self.unit)
-        first, second = (expr.lookup(at, self.size, beside, pixel) for at in (after - 1, after))
+        after, rest = moved // self.unit, Position(Kind.INT, moved % self.unit)
+        first, second = (expr.lookup(Position(Kind.INT, at), self.size, beside, pixel) for at in (after - 1, after))
         weights = (convert(part, DType.F32) * (1 / self.unit) for part in (expr.apply("sub", self.unit, rest), rest))
         return first * next(weights) + second * next(weights)
 

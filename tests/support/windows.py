@@ -68,7 +68,7 @@ VIEWS = {
     "ragged_concat": concat(5, 13, 3, 30),
     "every_third": view((3, 100), op("slice", axis=1, start=1, step=3), dtype="s16"),
     "reversed": view((3, 67), op("slice", axis=1, step=-2), dtype="f16"),
-    "bilinear_nchw": view((1, 2, 5, 12), op("resize", size=[7, 24]), layout="nchw"),
+    "bilinear_nchw": view((1, 2, 5, 21), op("resize", size=[7, 47]), layout="nchw"),
 }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ...core import expr
 from ...core.computation import Map
 from ...core.expr import Store
-from ...core.index import Digit, Index, Var, unravel
+from ...core.index import Digit, Index, Var, ravel, unravel
 
 Axis = tuple[str, int, int]
 """A loop of kernels/walk.cl: its variable's name, its count and its step."""
@@ -21,25 +21,22 @@ def places(axes: Iterable[Axis]) -> int:
     return math.prod(count for _, count, _ in axes)
 
 
-def joined(computation: Map, count: int, name: str) -> Map:
-    """With its last `count` axes as one."""
-    kept = len(computation.coordinates) - count
-    inner = computation.coordinates[kept:]
-    sizes = [var.size for var in inner]
-    whole = Var(name, math.prod(sizes))
-    stores = expr.substitute_stores(computation.stores, dict(zip(inner, unravel(whole.index, sizes), strict=True)))
-    return Map((*computation.coordinates[:kept], whole), stores)
+def reshaped(computation: Map, axes: Sequence[Var]) -> Map:
+    """Over other axes, which count through the elements in the order in which the first result lies."""
+    order = list(computation.coordinates)
+    strides = {var: computation.stores[0].offset.stride(var) for var in order}
+    if None not in strides.values():
+        order.sort(key=lambda var: -(strides[var] or 0))
+    element = ravel([var.index for var in axes], [var.size for var in axes])
+    at = dict(zip(order, unravel(element, [var.size for var in order]), strict=True))
+    return Map(tuple(axes), expr.substitute_stores(computation.stores, at))
 
 
 def regular(computation: Map) -> Map:
-    """In the order in which the first result lies, with an axis cut in two only where an index jumps."""
-    strides = {var: computation.stores[0].offset.stride(var) for var in computation.coordinates}
-    if None not in strides.values():
-        order = sorted(computation.coordinates, key=lambda var: -(strides[var] or 0))
-        computation = Map(tuple(order), computation.stores)
+    """With an axis cut in two only where an index jumps."""
     names = (f"axis{number}" for number in itertools.count())
-    flat = joined(computation, len(computation.coordinates), next(names))
-    axes, stores = list(flat.coordinates), flat.stores
+    axes = [Var(next(names), math.prod(var.size for var in computation.coordinates))]
+    stores = reshaped(computation, axes).stores
     # The longest runs first: a cut within a row must not rule out the cut between rows.
     while cuts := list(_cuts(stores, axes)):
         length, at = max(cuts)
@@ -67,7 +64,7 @@ def periods(index: Index, var: Var) -> Iterator[int]:
     """The distances along `var` at which an index jumps."""
     for digit in (atom for atom, _ in index.terms if isinstance(atom, Digit)):
         yield from periods(digit.of, var)
-        factor = dict(digit.of.terms).get(var, 0)
+        factor = abs(dict(digit.of.terms).get(var, 0))
         for span in (digit.divisor, digit.divisor * (digit.modulus or 1)):
-            if factor % span:
-                yield span // math.gcd(span, factor)
+            if 0 < factor < span and span % factor == 0:
+                yield span // factor

@@ -9,12 +9,12 @@ from typing import Self
 from ...core import expr
 from ...core.computation import Computation, Map
 from ...core.device import DeviceInfo
-from ...core.expr import Bound, Guard, Load, Store
+from ...core.expr import Bound, Expr, Guard, Load, Lookup, Store
 from ...core.index import Var
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from .axes import joined, places, regular, stepping
+from .axes import places, regular, reshaped, stepping
 from .base import Strategy, ceil_div, power_of_two_above, power_of_two_below, round_up
 from .transposing import Transposing
 
@@ -23,7 +23,7 @@ _UNALIGNED_LANES = 4
 """A GPU accesses rows that start anywhere one element at a time, so neighbouring items must stay close."""
 _CPU_ITEM_ELEMENTS = (16384, 2048, 131072)
 _LONG_ROW_VECTORS = 32
-_MOST_REPEATED_OPERATIONS = 256
+_MOST_REPEATED_OPERATIONS = 384
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Elementwise(Strategy):
         return [cls(width, 1, group_size) for width in widths for group_size in sizes]
 
     def launches(self, computation: Map, device: DeviceInfo, entry: str) -> list[Launch]:
-        computation = regular(computation)
-        sizes = [var.size for var in computation.coordinates]
-        count = self._axes_in_a_row(sizes, device)
-        computation = joined(computation, count, "column")
+        nest = regular(computation).coordinates
+        sizes = [var.size for var in nest]
+        kept = len(nest) - self._axes_in_a_row(sizes, device)
+        computation = reshaped(computation, (*nest[:kept], Var("column", math.prod(sizes[kept:]))))
         edges: Sequence[int] = ()
         if device.is_cpu:
-            computation, edges = self._in_runs(computation, math.prod(sizes[len(sizes) - count + 1 :]))
+            computation, edges = self._in_runs(computation, math.prod(sizes[kept + 1 :]))
         *outer, column = computation.coordinates
         axes = [*map(stepping, outer), *([] if edges else [stepping(column, self.lanes)])]
         builder = LaunchBuilder(device)
@@ -76,11 +76,12 @@ class Elementwise(Strategy):
         period = math.lcm(period, self.lanes)
         if 1 < period // self.lanes <= most and period < column.size:
             return _in_periods(computation, period), range(0, period + 1, self.lanes)
-        borders = set(_borders(computation.stores, column))
+        stores = _with_unclamped_interior(computation.stores, column)
+        borders = set(_borders(stores, column))
         # A vector that straddles a border is a run of its own.
         edges = {edge for at in (0, *borders, column.size) for edge in (at - at % self.lanes, round_up(at, self.lanes))}
         is_worthwhile = borders and outer and column.size <= self.vectors_per_item * self.lanes and len(edges) <= most
-        return computation, sorted(edges) if is_worthwhile else ()
+        return (replace(computation, stores=stores), sorted(edges)) if is_worthwhile else (computation, ())
 
     def _axes_in_a_row(self, sizes: Sequence[int], device: DeviceInfo) -> int:
         """Short rows would leave most lanes idle. Joining them costs less, although some operands are then gathered."""
@@ -97,9 +98,21 @@ def _borders(stores: Sequence[Store], column: Var) -> Iterator[int]:
     """The columns at which a bound begins or ceases to hold, in every row."""
     for node in expr.walk(store.value for store in stores):
         for bound in node.bounds if isinstance(node, Load | Guard) else ():
-            if bound.index.terms == column.index.terms:
-                ends = (-bound.index.constant, bound.limit - bound.index.constant)
+            if bound.index.variables == {column} and (stride := bound.index.stride(column) or 0) > 0:
+                ends = (ceil_div(end - bound.index.constant, stride) for end in (0, bound.limit))
                 yield from (end for end in ends if 0 < end < column.size)
+
+
+def _with_unclamped_interior(stores: Sequence[Store], column: Var) -> tuple[Store, ...]:
+    """A lookup at an index needs no gather by computed positions, except where that index is clamped."""
+
+    def change(node: Expr) -> Expr:
+        if isinstance(node, Lookup) and node.unclamped and node.unclamped.variables == {column}:
+            inside = Bound(node.unclamped, node.var.size).substitute({})
+            return expr.guard([inside], expr.substitute(node.value, {node.var: node.unclamped}), node)
+        return node
+
+    return expr.with_values(stores, expr.rewrite([store.value for store in stores], change))
 
 
 def _in_periods(computation: Map, period: int) -> Map:
@@ -108,10 +121,7 @@ def _in_periods(computation: Map, period: int) -> Map:
     number, phase = Var("period", ceil_div(column.size, period)), Var("column", period)
     inside, at = (Bound(column.index, column.size),), {column: number.index * period + phase.index}
     values = expr.restrict([store.value for store in computation.stores], inside)
-    stores = [
-        replace(store, value=value, bounds=store.bounds + inside)
-        for store, value in zip(computation.stores, values, strict=True)
-    ]
+    stores = [replace(store, bounds=store.bounds + inside) for store in expr.with_values(computation.stores, values)]
     return Map((*outer, number, phase), expr.substitute_stores(stores, at))
 
 

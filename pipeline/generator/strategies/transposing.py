@@ -1,7 +1,7 @@
 """Elementwise groups that read along one axis and write along another."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from ...core import expr
@@ -107,7 +107,7 @@ class Transposing(Strategy):
             builder.load(f"read{number}", load, Access(coordinates, row, self.rows, {column: self.columns}))
         stores = crossing.computation.stores
         values = expr.rewrite([store.value for store in stores], lambda node: turned.get(node, node))
-        stores = tuple(replace(store, value=value) for store, value in zip(stores, values, strict=True))
+        stores = expr.with_values(stores, values)
         builder.finish("finish", stores, Access(coordinates, column, self.columns, {row: self.rows}))
         axes = [stepping(var, blocks.get(var, 1)) for var in coordinates]
         axes += [("down", self.down, self.rows), ("across", self.across, self.columns)]

@@ -128,7 +128,8 @@ class Windows(Strategy):
             arithmetic = Arithmetic(kind)
         vertical, horizontal = self._reaches(window)
         # A GPU's tests cost less than its threads taking two paths.
-        is_inside = syntax.condition([vertical.inside, horizontal.inside]) if device.is_cpu else ""
+        bounds = (vertical.inside, horizontal.inside)
+        is_inside = syntax.condition(bounds) if device.is_cpu and not any(each.never_holds for each in bounds) else ""
         builder = LaunchBuilder(device)
         builder.compute(None, arithmetic, self.lanes)
         readers = self._add_hooks(builder, window, has_interior=bool(is_inside))
