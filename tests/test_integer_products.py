@@ -17,6 +17,7 @@ from tests.support.devices import DESCRIBED, changed, posing_as
 from tests.support.front_end import ROOT
 from tests.support.integers import check_integer_product, wrap
 from tests.support.running import like, op, plan_of, run, tensor, verified, workload
+from tests.support.tensor_cores import byte_product
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -118,3 +119,11 @@ def test_the_shipped_data_does_not_saturate_the_outputs(path):
         is_rectified = entry.case().steps[-1].operator.name == "relu"
         assert at_an_end.mean() < (0.55 if is_rectified else 0.05), entry.swept
         assert len(np.unique(y)) > min(y.size // 3, 100), entry.swept
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [("s8", 0), ("u8", 200), ("s8", 40000)])
+def test_weights_stay_in_eight_bits_beside_a_16_bit_instruction(device, dtype, zero):
+    given = byte_product(67, 48, 1025, "u8", dtype, const=True, lhs_zero_point=3, rhs_zero_point=zero)
+    program = generate(plan_of(given), replace(DESCRIBED["avx2"], integer_dot="pmaddwd256"))
+    assert sum(each.nbytes for each in program.buffer_of if each.const) < 1.1 * 48 * 1025
+    verified(given, device)

@@ -114,8 +114,8 @@ class CpuBlocks(Strategy):
             ceil_div(computation.m.size, self.block_m),
             ceil_div(computation.n.size, self.block_n),
         )
-        packs_once = _packs_once(computation)
-        repeats = {"lhs": blocks_n, "rhs": 1 if packs_once else blocks_m}
+        packs_once, widens = _packs_once(computation), integers.widens_weights(computation, device)
+        repeats = {"lhs": blocks_n, "rhs": 1 if packs_once or widens else blocks_m}
         problem, arithmetic, launches = integers.in_words(computation, device, entry)
         if problem.patches:
             dtype, bordered = operands.STORAGE[problem.lhs.kind], convolution.has_few_channels(problem)
@@ -146,7 +146,7 @@ class CpuBlocks(Strategy):
         else:
             builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, lhs_lanes))
         panels = None
-        if packs_once:
+        if packs_once and not widens:
             packed = operands.stored_in_panels(problem.rhs, batch, k, n, width, device, f"{entry}_pack")
             launches.append(packed.launch)
             start = packed.load.offset.substitute({n: Index(), k: Index()})
@@ -161,7 +161,7 @@ class CpuBlocks(Strategy):
             "tile": self,
             "direct": direct,
             "runs": runs,
-            "streams": ceil_div(self.block_m, self.rows) if blocks_m == 1 and _streams(computation) else 0,
+            "streams": ceil_div(self.block_m, self.rows) if panels and blocks_m == 1 and _streams(computation) else 0,
             "lhs_lanes": lhs_lanes,
             "panels": panels,
             "together": together,

@@ -21,6 +21,9 @@ from . import convolution, operands
 from .base import ceil_div
 from .few_rows import RowDots, RowSums
 
+_WIDENING_ROWS = 64
+"""With fewer, widening a block of weights would take over a tenth of the time."""
+_PANEL = 16
 _ZERO = Constant(Kind.INT, 0)
 
 
@@ -29,6 +32,11 @@ def dot_for(problem: Contraction, device: DeviceInfo) -> Dot:
         return dots.PLAIN
     # A CPU's plain 32-bit multiplication beats taking bytes apart. A GPU gains from the smaller tiles.
     return dots.BY_NAME.get(device.integer_dot, dots.PLAIN if device.is_cpu else dots.BYTES)
+
+
+def widens_weights(problem: Contraction, device: DeviceInfo) -> bool:
+    """Stored in 16 bits, as the instruction takes them, 8-bit weights would fill twice the memory."""
+    return dot_for(problem, device).terms == 2 and expr.is_const(problem.rhs) and problem.m.size >= _WIDENING_ROWS
 
 
 def words(problem: Contraction, device: DeviceInfo) -> int:
@@ -53,10 +61,15 @@ def in_words(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Cont
         return problem.with_zero_points_subtracted(), Arithmetic(problem.lhs.kind), []
     problem, launches = _with_fitted_image(problem, dot, device, entry)
     lhs, rhs = _sides(problem, dot)
+    given = problem
     problem, sums = _corrected(problem, lhs, rhs, device, entry)
     launches += sums
     word = Var(problem.k.name, ceil_div(problem.k.size, dot.terms))
-    left, right = (_words(side, problem, word, dot, device, entry, launches) for side in (lhs, rhs))
+    left = _words(lhs, problem, word, dot, device, entry, launches)
+    if widens_weights(given, device):
+        right = _widened(given, word, device, entry, launches)
+    else:
+        right = _words(rhs, problem, word, dot, device, entry, launches)
     signed = (lhs.dtype is not DType.U8, rhs.dtype is not DType.U8)
     return replace(problem, k=word, lhs=left, rhs=right, patches=None), Arithmetic(Kind.INT, dot, signed), launches
 
@@ -139,6 +152,23 @@ def _sums(side: _Side, problem: Contraction, device: DeviceInfo, entry: str, lau
     strategy = [*RowDots.candidates(summing, device), *RowSums.candidates(summing, device)][0]
     launches += strategy.launches(summing, device, f"{entry}_{side.name}_sums")
     return expr.load(tensor, offset)
+
+
+def _widened(problem: Contraction, word: Var, device: DeviceInfo, entry: str, launches: list[Launch]) -> Expr:
+    """rhs as pairs of 16-bit values, made of pairs of bytes that are stored once in panels."""
+    assert problem.quantized
+    k, given = problem.k, problem.quantized[1]
+    bias = 128 if given.dtype is DType.S8 else 0
+    low, high = (
+        expr.guard([Bound(position, k.size)], expr.substitute(problem.rhs, {k: position})) + bias
+        for position in (word.index * 2, word.index * 2 + 1)
+    )
+    pairs = apply("wrap_s16", low + high * 256)
+    stored = operands.stored_in_panels(pairs, problem.batch, word, problem.n, _PANEL, device, f"{entry}_rhs", DType.S16)
+    launches.append(stored.launch)
+    zero = given.zero + bias if _is_small(given.zero) else Constant(Kind.INT, bias)
+    low, high = (apply("and", byte, 255) - zero for byte in (stored.load, apply("shift_right", stored.load, 8)))
+    return apply("and", low, 0xFFFF) + apply("shift_left", high, 16)
 
 
 def _words(

@@ -116,12 +116,14 @@ def stored_zeros(count: int, dtype: DType, device: DeviceInfo) -> Stored:
     return stored_densely(Constant(Kind.of(dtype), 0), [Var("element", max(count, 1024))], device, "zeros", dtype)
 
 
-def stored_in_panels(operand: Expr, batch: Var, k: Var, n: Var, width: int, device: DeviceInfo, entry: str) -> Stored:
+def stored_in_panels(
+    operand: Expr, batch: Var, k: Var, n: Var, width: int, device: DeviceInfo, entry: str, dtype: DType | None = None
+) -> Stored:
     """As [batch, panel, k, width], with zeros past the last column."""
     own, panel, inner = own_batch(operand, batch), Var("panel", ceil_div(n.size, width)), Var("inner", width)
     column = panel.index * width + inner.index
     padded = expr.guard([Bound(column, n.size)], expr.substitute(operand, {n: column}))
-    tensor, launch = _store(padded, (own, panel, k, inner), STORAGE[operand.kind], device, entry)
+    tensor, launch = _store(padded, (own, panel, k, inner), dtype or STORAGE[operand.kind], device, entry)
     offset = ravel([own.index, n.index // width, k.index, n.index % width], tensor.shape)
     return Stored(launch, expr.load(tensor, offset))
 
