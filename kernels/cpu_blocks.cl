@@ -1,6 +1,8 @@
 {% include "frame.cl" %}
 {% set whole_k = tile.block_k >= problem.k.size %}
 {% set last_rows = problem.m.size % tile.rows %}
+{# Pairs of 16-bit values leave no register to spare, and an odd step left over by unrolling spills some. #}
+{% set unroll = 4 if arithmetic.dot.terms != 2 else 2 - problem.k.size % 2 %}
 #define ROWS {{ tile.rows }}
 #define VECTORS {{ tile.vectors }}
 #define PANEL (VECTORS * LANES)
@@ -48,7 +50,7 @@ INLINE void multiply_{{ rows }}_rows({{ "const run_at" if runs else "LHS_SPACE c
   for (index done = 0, length; done < depth; done += length, panel += length * VECTORS, lhs += ROWS) {
   length = {{ "RUN" if whole_runs else "MIN(RUN - (first_k + done) % RUN, depth - done)" }};
 {% endif %}
-  #pragma unroll {{ 2 if arithmetic.dot.terms == 2 else 4 }}
+  #pragma unroll {{ unroll }}
   for (index k = 0; k < {{ "length" if runs else "depth" }}; k++) {
 {% if streams %}
     FETCH(ahead += AHEAD_BYTES);
