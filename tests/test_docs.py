@@ -64,6 +64,7 @@ def test_every_command_and_option_is_described():
 def test_every_key_and_limit_is_described():
     keys = [*schema.OUTLINE["properties"], *schema.TENSOR["properties"], *schema.EXPECT["properties"]]
     counts = [limits.NESTING, limits.VALUES, limits.EXPRESSION_LENGTH, limits.OPERATORS, limits.CASES, limits.RANK]
+    counts.append(limits.OPERANDS)
     sizes = [limits.describe_bytes(size) for size in (limits.FILE_BYTES, limits.TENSOR_BYTES)]
     wanted = [f"`{key}" for key in keys] + [f"| {figure}" for figure in (*(f"{n:,}" for n in counts), *sizes)]
     assert [word for word in wanted if word not in text_of("workloads.md")] == []

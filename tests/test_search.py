@@ -1,5 +1,6 @@
 """`aclrun fuzz` and `aclrun reduce`."""
 
+import itertools
 import os
 import re
 import signal
@@ -8,15 +9,22 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from aclrun.core.results import CaseResult, Status
+from aclrun.generator.strategies import STRATEGIES, candidates
 from aclrun.ops import OPERATORS
+from aclrun.ops.views import View
+from aclrun.planner.fusion import make_plan
+from aclrun.planner.graph import build_graph
+from aclrun.planner.lowering import lower
 from aclrun.search.fuzzing import random_trial
 from aclrun.search.isolation import Isolated
 from aclrun.search.reduction import Reduction
 from aclrun.search.trials import Trial, Variant, read_trials
 from aclrun.workload.cases import Overrides
 from aclrun.workload.writer import to_text
+from tests.support.devices import DESCRIBED, NVIDIA
 from tests.support.front_end import in_empty_folder, problems, write  # noqa: F401
 from tests.support.running import op, tensor, workload
 
@@ -31,11 +39,34 @@ def command(*words):
     return subprocess.run([sys.executable, "-m", "aclrun", *words], capture_output=True, text=True)
 
 
-def test_random_workloads_are_valid_use_every_operator_and_survive_saving():
-    trials = [random_trial(0, number, True) for number in range(120)]
+@pytest.fixture(scope="module")
+def trials():
+    return [random_trial(0, number, True) for number in range(300)]
+
+
+def test_random_workloads_use_every_operator_attribute_and_layout(trials):
     entries = [entry for trial in trials for entry in trial.workload["ops"]]
     assert {entry["op"] for entry in entries} == set(OPERATORS)
-    assert {"settings", "rhs_zero_point", "export_to_cl_image"} <= {key for entry in entries for key in entry}
+    attributes = {each.name for operator in OPERATORS.values() for each in operator.attributes}
+    assert {"settings", *attributes} - {key for entry in entries for key in entry} == set()
+    nodes = [node for trial in trials for node in build_graph(trial.case()).nodes]
+    images = {(node.operator.name, node.result.layout) for node in nodes if node.operator.reads_images}
+    assert len(images) == 4 * 3
+    assert {"f32", "f16", "u8", "s8"} == {n.call.operands[0].dtype for n in nodes if n.operator.name == "conv2d"}
+
+
+def test_random_workloads_reach_every_strategy_and_put_views_around_roots(trials):
+    reached, sides = set(), set()
+    for trial, info in zip(trials, itertools.cycle([*DESCRIBED.values(), NVIDIA, NVIDIA]), strict=False):
+        for group in make_plan(build_graph(trial.case())).groups:
+            reached |= {each.name for each in candidates(lower(group), info)}
+            views = [node for node in group.nodes if isinstance(node.operator, View) and group.root]
+            sides |= {(view.operator.name, view.position < group.root.position) for view in views}
+    assert reached == {strategy.name for strategy in STRATEGIES}
+    assert len(sides) >= 6 + 2
+
+
+def test_random_workloads_are_valid_and_survive_saving(trials):
     for trial in trials[:30]:
         assert trial.is_valid()
         trial.save(Path("saved.yaml"))
@@ -100,6 +131,22 @@ def test_reduction_keeps_the_size_the_variant_and_the_kind_of_failure_that_matte
     assert list(reduction.steps())
     assert (len(reduction.trial.workload["ops"]), reduction.trial.variant) == (1, Variant("gpu"))
     assert max(max(entry["shape"]) for entry in reduction.trial.workload["tensors"].values()) == 13
+
+
+def test_reduction_shrinks_images_with_their_attributes_and_drops_optional_operands():
+    def run(trial):
+        fails = {"conv2d", "resize"} <= {entry["op"] for entry in trial.workload["ops"]}
+        return CaseResult(id="", status=Status.FAILED if fails else Status.PASSED)
+
+    tensors = {"x": tensor(2, 8, 9, 11, layout="nchw"), "w": tensor(6, 4, 3, 3), "b": tensor(6)}
+    conv = op("conv2d", "x", "w", "b", groups=2, pad=[1, 0, 2, 1], stride=2)
+    trial = Trial("", workload(tensors, conv, op("relu"), op("resize", size=[20, 30]), op("reshape", shape=[12, 600])))
+    reduction = Reduction(trial, run(trial), run)
+    assert list(reduction.steps())
+    graph = build_graph(reduction.trial.case())
+    assert [len(node.call.inputs) for node in graph.nodes] == [2, 1]
+    assert graph.nodes[-1].result.shape[2:] == (1, 1)
+    assert sum(each.size for each in graph.inputs) <= 12
 
 
 def test_the_command_reduces_the_failing_case_of_a_sweep():

@@ -13,13 +13,16 @@ from ..core.errors import WorkloadError
 from ..core.tensor import Tensor
 from ..ops.attention import Attention
 from ..ops.contraction import Contracting
-from ..planner.graph import Node, build_graph
+from ..planner.graph import Node, typed_node
+from ..workload.cases import read_input, read_step
 from ..workload.schema import DATA_KEYS
+from ..workload.source import Place, Source
 from . import draws
-from .trials import Trial
+from .shrinks import without
 
 _MOST_ELEMENTS = 2**18
 _MOST_MULTIPLICATIONS = 2**26
+_TOP = Place(Source("<fuzz>", None))
 
 Entry = dict[str, Any]
 
@@ -35,21 +38,28 @@ def _multiplications(node: Node) -> int:
 class Draft:
     tensors: dict[str, Entry] = field(default_factory=dict)
     ops: tuple[Entry, ...] = ()
+    nodes: tuple[Node, ...] = ()
     typed: dict[str, Tensor] = field(default_factory=dict)
 
     def checked(self, tensors: dict[str, Entry], ops: Sequence[Entry]) -> Draft | None:
         """With more tensors and these operators, if that is valid and quick to verify."""
-        tensors = self.tensors | tensors
-        given = {"tensors": tensors, "ops": list(ops), "outputs": [entry["out"] for entry in ops]}
+        kept = next((at for at, entry in enumerate(self.ops) if entry is not ops[at]), len(self.ops))
+        typed, nodes = dict(self.typed), list(self.nodes[:kept])
+        for node in self.nodes[kept:]:
+            del typed[node.result.name]
         try:
-            graph = build_graph(Trial("", given).case())
+            typed |= {
+                name: read_input(name, without(entry, *DATA_KEYS), _TOP).tensor for name, entry in tensors.items()
+            }
+            for position, entry in enumerate(ops[kept:], kept):
+                nodes.append(typed_node(position, read_step(entry, position, _TOP), entry["out"], typed))
+                typed[entry["out"]] = nodes[-1].result
         except WorkloadError:
             return None
-        typed = [*graph.inputs, *graph.outputs.values()]
-        work = sum(map(_multiplications, graph.nodes))
-        if max(tensor.size for tensor in typed) > _MOST_ELEMENTS or work > _MOST_MULTIPLICATIONS:
+        work = sum(map(_multiplications, nodes))
+        if max(tensor.size for tensor in typed.values()) > _MOST_ELEMENTS or work > _MOST_MULTIPLICATIONS:
             return None
-        return Draft(tensors, tuple(ops), {tensor.name: tensor for tensor in typed})
+        return Draft(self.tensors | tensors, tuple(ops), tuple(nodes), typed)
 
     def finished(self, random: Random) -> Entry:
         """The workload, with data and outputs drawn."""

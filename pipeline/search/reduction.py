@@ -18,6 +18,8 @@ _ALL: tuple[Shrink, ...] = (
     shrinks.bypassed_operators,
     shrinks.smaller_sizes,
     shrinks.fewer_keys,
+    shrinks.fewer_operands,
+    shrinks.smaller_attributes,
     shrinks.frozen_intermediates,
 )
 

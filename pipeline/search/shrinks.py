@@ -15,6 +15,7 @@ Data = Mapping[str, Any]
 
 _MOST_LISTED = 4096
 _SMALL = 32
+_SIZING = ("size", "stride", "dilation", "pad", "widths", "start", "stop")
 
 
 def explicit(workload: Data, case: Case) -> Data:
@@ -114,10 +115,39 @@ def fewer_keys(workload: Data, case: Case) -> Iterator[Data]:
     ops, tensors = workload["ops"], workload["tensors"]
     for position, entry in enumerate(ops):
         for key in without(entry, "op", "in", "out"):
-            yield _pruned(workload, ops=[*ops[:position], without(entry, key), *ops[position + 1 :]])
+            yield _with_entry(workload, position, without(entry, key))
     for name, entry in tensors.items():
         for keys in ((*DATA_KEYS, "key"), ("const",), ("layout",)):
             yield {**workload, "tensors": tensors | {name: without(entry, *keys)}}
+
+
+def _with_entry(workload: Data, position: int, entry: Data) -> Data:
+    ops = workload["ops"]
+    return _pruned(workload, ops=[*ops[:position], entry, *ops[position + 1 :]])
+
+
+def fewer_operands(workload: Data, case: Case) -> Iterator[Data]:
+    """Drops a bias, a mask, or a part of a concat."""
+    for position, entry in enumerate(workload["ops"]):
+        operands = entry["in"]
+        for at in reversed(range(len(operands))):
+            yield _with_entry(workload, position, entry | {"in": [*operands[:at], *operands[at + 1 :]]})
+
+
+def _with_less(value: Any) -> Iterator[Any]:
+    """A whole number, or lists of them, with one that is smaller."""
+    if type(value) is int:
+        yield from _smaller(value)
+    elif isinstance(value, list):
+        yield from ([*value[:at], less, *value[at + 1 :]] for at, item in enumerate(value) for less in _with_less(item))
+
+
+def smaller_attributes(workload: Data, case: Case) -> Iterator[Data]:
+    """Those that hold sizes keep a tensor from shrinking."""
+    for position, entry in enumerate(workload["ops"]):
+        for key in (key for key in _SIZING if key in entry):
+            for less in _with_less(entry[key]):
+                yield _with_entry(workload, position, entry | {key: less})
 
 
 def _smaller(size: int) -> list[int]:
@@ -141,7 +171,12 @@ def smaller_sizes(workload: Data, case: Case) -> Iterator[Data]:
     for size in sorted({size for entry in tensors.values() for size in entry["shape"]}, reverse=True):
         for smaller in _smaller(size):
             resized = {name: _resized(each, _swapped(each["shape"], size, smaller)) for name, each in tensors.items()}
+            ops = [
+                entry | {"shape": _swapped(entry["shape"], size, smaller)} if "shape" in entry else entry
+                for entry in workload["ops"]
+            ]
             yield {**workload, "tensors": resized}
+            yield {**workload, "tensors": resized, "ops": ops}
     for name, entry in tensors.items():
         shape = entry["shape"]
         shapes = [[*shape[:at], less, *shape[at + 1 :]] for at, size in enumerate(shape) for less in _smaller(size)]
