@@ -6,9 +6,9 @@ import re
 import pytest
 
 from aclrun.generator.generate import generate
-from aclrun.generator.strategies import STRATEGIES, candidates
+from aclrun.generator.strategies import candidates
 from aclrun.planner.lowering import lower
-from tests.support.devices import DESCRIBED, NVIDIA
+from tests.support.devices import DESCRIBED, NVIDIA, STRATEGY_NAMES
 from tests.support.products import forcing, product, strategies_for
 from tests.support.running import op, plan_of, tensor, workload
 from tests.support.simulated import WORKLOADS
@@ -25,7 +25,7 @@ def test_the_described_devices_reach_every_strategy():
     reached = {name for info in DEVICES for name in strategies_for(info)}
     others = [lower(plan_of(given).groups[-1]) for given in WORKLOADS]
     reached |= {found.name for info in DEVICES for computation in others for found in candidates(computation, info)}
-    assert reached == {strategy.name for strategy in STRATEGIES}
+    assert reached == STRATEGY_NAMES
 
 
 @on_each_device

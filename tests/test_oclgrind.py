@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from aclrun.generator.strategies import STRATEGIES
-from tests.support.devices import NVIDIA
+from tests.support.devices import NVIDIA, STRATEGY_NAMES
 from tests.support.front_end import ROOT
 
 
@@ -38,4 +37,4 @@ def test_every_plain_strategy_is_clean():
         done = simulate(described)
         assert not done.stderr, done.stderr[:3000]
         ran.update(done.stdout.split())
-    assert ran == {strategy.name for strategy in STRATEGIES} - {*NVIDIA.matrix_units, "mma_attention"}
+    assert ran == STRATEGY_NAMES - {*NVIDIA.matrix_units, "mma_attention"}

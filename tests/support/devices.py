@@ -2,8 +2,11 @@
 
 import copy
 from dataclasses import replace
+from typing import get_args
 
+from aclrun.core.computation import Computation
 from aclrun.core.device import DeviceInfo, DeviceKind
+from aclrun.generator.strategies import strategies_of
 
 _AVX2 = DeviceInfo("avx2", "described", "1", DeviceKind.CPU, 4, 4096, 2**18, 2**40, 2**38, 8, 16)
 _GPU = DeviceInfo("gpu", "described", "1", DeviceKind.GPU, 132, 1024, 48 * 1024, 2**40, 2**38)
@@ -19,6 +22,9 @@ DESCRIBED = {
 """Any OpenCL device can run what is generated for these."""
 
 NVIDIA = replace(_GPU, name="nvidia", inline_ptx=True, integer_dot="dp4a", matrix_units=("hopper", "mma"))
+
+
+STRATEGY_NAMES = {strategy.name for form in get_args(Computation) for strategy in strategies_of(form)}
 
 
 def changed(device, **facts):

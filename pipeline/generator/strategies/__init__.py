@@ -1,45 +1,42 @@
 """The ways to compute a fused group. Each owns a main loop: one template in kernels/."""
 
-from ...core.computation import Computation, Contraction
+from ...core.computation import Computation, Contraction, Map, Rows, Window
 from ...core.device import DeviceInfo
 from ...core.errors import Code, Refusal, Unsupported
 from ...core.expr import is_const
 from .base import Strategy
 from .convolution import group_channels
-from .cpu_attention import CpuAttention
 from .cpu_blocks import CpuBlocks
 from .elementwise import Elementwise
 from .few_rows import RowDots, RowSums
-from .gpu_attention import GpuAttention
 from .gpu_tiles import GpuTiles
 from .hopper import Hopper
 from .mma import Mma
-from .mma_attention import MmaAttention
 from .portable_tile import PortableTile
-from .rows import AcrossRows, AlongRows
 from .transposing import Transposing
-from .windows import Windows
 
-__all__ = ["STRATEGIES", "Strategy", "candidates"]
+__all__ = ["Strategy", "candidates", "strategies_of"]
 
-STRATEGIES: tuple[type[Strategy], ...] = (
-    Transposing,
-    Elementwise,
-    AlongRows,
-    AcrossRows,
-    Windows,
-    PortableTile,
-    RowDots,
-    RowSums,
-    Hopper,
-    Mma,
-    CpuBlocks,
-    GpuTiles,
-    MmaAttention,
-    CpuAttention,
-    GpuAttention,
-)
-"""Where several serve a group, the earlier is expected to be faster."""
+
+def strategies_of(form: type[Computation]) -> tuple[type[Strategy], ...]:
+    """The earlier is expected to be faster. The rarer forms' are imported on demand, for a faster start."""
+    if form is Map:
+        return Transposing, Elementwise
+    if form is Contraction:
+        return PortableTile, RowDots, RowSums, Hopper, Mma, CpuBlocks, GpuTiles
+    if form is Rows:
+        from .rows import AcrossRows, AlongRows
+
+        return AlongRows, AcrossRows
+    if form is Window:
+        from .windows import Windows
+
+        return (Windows,)
+    from .cpu_attention import CpuAttention
+    from .gpu_attention import GpuAttention
+    from .mma_attention import MmaAttention
+
+    return MmaAttention, CpuAttention, GpuAttention
 
 
 def _suits_tensor_cores(problem: Contraction) -> bool:
@@ -58,7 +55,7 @@ def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
     if PortableTile.is_required(computation):
         return [*PortableTile.candidates(computation, device)]
     asked = computation.strategy if isinstance(computation, Contraction) else None
-    able = [strategy for strategy in STRATEGIES if strategy.runs_on(device) and asked in (None, strategy.name)]
+    able = [each for each in strategies_of(type(computation)) if each.runs_on(device) and asked in (None, each.name)]
     if not able:
         raise Unsupported(f"{device.name} cannot run the strategy {asked}")
     found = [settings for strategy in able for settings in strategy.candidates(computation, device)]
