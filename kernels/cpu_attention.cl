@@ -30,6 +30,7 @@ INLINE float {{ name }}(vec x{{ tile.lanes }}) {
 {% endfor %}
 /* Transposes LANES keys into a column of a panel. */
 INLINE void pack_keys(PARAMETERS, index batch, index key, vec *column) {
+  #pragma unroll 1
   for (index depth = 0; depth < DEPTH; depth += LANES) {
     vec square[LANES], next[LANES];
     UNROLLED for (int i = 0; i < LANES; i++) square[i] = load_k(TENSORS, batch, key + i, depth);
@@ -59,6 +60,7 @@ KERNEL {
   vec queries[BLOCK_ROWS][PADDED_DEPTH / LANES], sums[BLOCK_ROWS][VALUE_PANELS][VALUE_VECTORS], totals[BLOCK_ROWS];
   float peaks[BLOCK_ROWS];
   vec keys[BLOCK_KEYS / PANEL][PADDED_DEPTH * KEY_VECTORS], values[VALUE_PANELS][BLOCK_KEYS * VALUE_VECTORS];
+  #pragma unroll 1
   for (index i = 0; i < ROUND_UP(rows, STRIP); i++) {
     for (index j = 0; j < PADDED_DEPTH / LANES; j++) queries[i][j] = load_q(TENSORS, batch, first_row + i, j * LANES);
     peaks[i] = FIRST_PEAK, totals[i] = 0;
@@ -66,8 +68,10 @@ KERNEL {
 
   for (index key = first_key; key < end_key; key += BLOCK_KEYS) {
     const index count = MIN(BLOCK_KEYS, end_key - key);
+    #pragma unroll 1
     for (index at = 0; at < ROUND_UP(count, PANEL); at += LANES)
       pack_keys(TENSORS, batch, key + at, keys[at / PANEL] + at % PANEL / LANES);
+    #pragma unroll 1
     for (index at = 0; at < count; at++)
       for (index p = 0; p < VALUE_PANELS; p++)
         UNROLLED for (int j = 0; j < VALUE_VECTORS; j++)
@@ -119,6 +123,7 @@ KERNEL {
     }
   }
 
+  #pragma unroll 1
   for (index i = 0; i < rows; i++) {
     const float total = sum_of_lanes(totals[i]);
     FINISH_ROW(first_row + i, peaks[i], total);

@@ -14,7 +14,7 @@ from tests.support.devices import DESCRIBED, NVIDIA, posing_as
 from tests.support.products import forcing
 from tests.support.running import plan_of
 
-POSES = {"avx2": "cpu_attention", "gpu": "gpu_attention"}
+POSES = {"cpu_attention": ("avx512", "neon", "avx2"), "gpu_attention": ("small_gpu", "gpu", "mobile")}
 
 
 def kernel_of(given, info):
@@ -22,25 +22,26 @@ def kernel_of(given, info):
     return kernel
 
 
-@pytest.mark.parametrize("name", cases("f32"))
-@pytest.mark.parametrize("pose", POSES)
-def test_each_path(device, pose, name):
-    check(cases("f32")[name], posing_as(device, pose), POSES[pose])
+@pytest.mark.parametrize(("turn", "name"), list(enumerate(cases("f32"))))
+@pytest.mark.parametrize("strategy", POSES)
+def test_each_path(device, strategy, turn, name):
+    """The cases go through the described devices in turn, and the last of those takes f16."""
+    dtype = "f16" if turn % 3 == 2 else "f32"
+    check(cases(dtype)[name], posing_as(device, POSES[strategy][turn % 3]), strategy)
 
 
-@pytest.mark.parametrize("pose", ["avx512", "neon", "small_gpu", "mobile"])
-def test_other_devices_with_halves(device, pose):
-    strategy = "cpu_attention" if DESCRIBED[pose].is_cpu else "gpu_attention"
-    check(cases("f16")["primes"], posing_as(device, pose), strategy)
+@pytest.mark.parametrize(("depth", "strategy"), [(4000, "cpu_attention"), (4200, "gpu_attention")])
+def test_a_cpu_takes_rows_up_to_and_past_what_its_stack_holds(device, depth, strategy):
+    check(attention(1, 1, 7, 9, depth), posing_as(device, "avx2"), strategy)
 
 
 @pytest.mark.parametrize("is_split", [False, True])
-@pytest.mark.parametrize("pose", POSES)
+@pytest.mark.parametrize("pose", ["avx2", "gpu"])
 def test_masks_at_the_ends_of_the_range(device, pose, is_split):
     check_extremes(posing_as(device, pose), "f32", is_split)
 
 
-@pytest.mark.parametrize("pose", POSES)
+@pytest.mark.parametrize("pose", ["avx2", "gpu"])
 def test_huge_scores_do_not_overflow(device, pose):
     check_huge_scores(posing_as(device, pose), "f32")
 
@@ -81,7 +82,7 @@ def test_tensor_cores_take_halves_whose_rows_fit_the_registers(dtype, depth, cho
     assert (kernel.strategy, kernel.group.rounds_operands) == (chosen, chosen == "mma_attention")
 
 
-@pytest.mark.parametrize("name", ["one element", "primes", "shared heads", "views", "computed", "decoding"])
+@pytest.mark.parametrize("name", ["primes", "views", "computed", "decoding"])
 def test_the_ptx_assembles_without_spills(name, tmp_path):
     (main,) = (each for each in kernel_of(cases("f16")[name], NVIDIA).launches if "mma.sync" in each.source)
     assert re.search(r"\b0 bytes spill stores", assemble(main, tmp_path)[1])

@@ -24,6 +24,7 @@ from .elementwise import Elementwise
 _MOST_PARTS = 64
 _FEWEST_KEYS_IN_A_PART = 128
 _CACHED_ELEMENTS = 2**23
+"""The keys and values that stay in the last cache while their rows are at work."""
 
 
 @dataclass(frozen=True)
@@ -101,44 +102,36 @@ class BlockedAttention(Strategy):
         most = min(max(problem.key.size // _FEWEST_KEYS_IN_A_PART, 1), _MOST_PARTS)
         best = min(wanted_groups // self.groups(problem), most)
         counts = (min(max(count, 1), most) for count in (best, best // 2, best * 2))
-        return [
-            replace(self, parts=parts) for parts in dict.fromkeys(ceil_div(blocks, ceil_div(blocks, n)) for n in counts)
-        ]
+        none_empty = dict.fromkeys(ceil_div(blocks, ceil_div(blocks, count)) for count in counts)
+        return [replace(self, parts=parts) for parts in none_empty]
 
     def load(self, builder: LaunchBuilder, problem: Folded, operand: str, lanes: int, tile: int) -> None:
         """Gives the template `load_q`, `load_k` or `load_v`. It may read on to the end of a `tile` of a row."""
         outer, inner = problem.axes(operand)
         tiles = {outer: self.block_rows if operand == "q" else self.block_keys, inner: tile}
-        builder.load(
-            f"load_{operand}", getattr(problem, operand), Access((problem.batch, outer, inner), inner, lanes, tiles)
-        )
+        access = Access((problem.batch, outer, inner), inner, lanes, tiles)
+        builder.load(f"load_{operand}", getattr(problem, operand), access)
 
-    def ends(
-        self,
-        builder: LaunchBuilder,
-        problem: Folded,
-        lanes: tuple[int, int],
-        block_columns: int,
-        device: DeviceInfo,
-        entry: str,
-    ) -> list[Launch]:
-        """Gives the template its hooks for the mask and the results, with these `lanes`. Returns what runs after it."""
-        batch, row, key, column = problem.batch, problem.row, problem.key, problem.column
-        tiles = {row: self.block_rows}
+    def load_mask(self, builder: LaunchBuilder, problem: Folded, lanes: int) -> None:
         if problem.mask:
-            builder.load(
-                "load_mask", problem.mask, Access((batch, row, key), key, lanes[0], tiles | {key: self.block_keys})
-            )
-        part, stores, launches = Var("part", self.parts), problem.stores, []
+            tiles = {problem.row: self.block_rows, problem.key: self.block_keys}
+            builder.load("load_mask", problem.mask, Access((problem.batch, *tiles), problem.key, lanes, tiles))
+
+    def finish(
+        self, builder: LaunchBuilder, problem: Folded, lanes: int, tile: int, device: DeviceInfo, entry: str
+    ) -> list[Launch]:
+        """Gives the template its hooks for the results, up to the end of a `tile`. Returns what joins the parts."""
+        part, row, column = Var("part", self.parts), problem.row, problem.column
+        stores, launches = problem.stores, []
         if self.parts > 1:
             stores, row_stores, joining = _in_parts(problem, part)
-            builder.finish("finish_row", row_stores, Access((part, batch, row), row, 1, tiles))
+            builder.finish("finish_row", row_stores, Access((part, problem.batch, row), row, 1, {row: self.block_rows}))
             # There are few results, each with many loads: a GPU gets an item for each, in its smallest groups.
             maps = Elementwise.candidates(joining, device)
-            tile = maps[0] if device.is_cpu else replace(maps[-1], lanes=1)
-            launches = tile.launches(joining, device, f"{entry}_join")
-        results = Access((part, batch, row, column), column, lanes[1], tiles | {column: block_columns})
-        builder.finish("finish", stores, results)
+            joiner = maps[0] if device.is_cpu else replace(maps[-1], lanes=1)
+            launches = joiner.launches(joining, device, f"{entry}_join")
+        tiles = {row: self.block_rows, column: tile}
+        builder.finish("finish", stores, Access((part, problem.batch, row, column), column, lanes, tiles))
         return launches
 
     def template_values(self, problem: Folded) -> dict[str, object]:

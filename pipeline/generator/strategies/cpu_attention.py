@@ -11,6 +11,8 @@ from .attention import BlockedAttention, Folded
 from .base import ceil_div, power_of_two_below, round_up
 
 _STRIP_ROWS = 6
+_WIDEST = 64
+"""The most floats across a register tile."""
 _BLOCK_FLOATS = 64 * 1024
 """For the rows' queries and sums, and as much again for the keys and values. All are on a thread's stack."""
 _PACKING_ROWS = 12
@@ -37,11 +39,12 @@ class CpuAttention(BlockedAttention):
         problem, lanes = Folded.of(computation), device.vector_lanes
         keys = problem.key.size
         rows = ceil_div(problem.row.size, ceil_div(problem.row.size, _STRIP_ROWS))
-        vectors = power_of_two_below(min(device.vector_registers * 3 // 4 // rows, 64 // lanes, ceil_div(keys, lanes)))
-        panel = vectors * lanes
-        most = _BLOCK_FLOATS // (round_up(problem.depth.size, lanes) + round_up(problem.column.size, panel) + lanes)
-        if most < max(panel, rows):
+        most = _BLOCK_FLOATS // (round_up(problem.depth.size, lanes) + round_up(problem.column.size, _WIDEST) + lanes)
+        if most < max(lanes, rows):
             return []
+        widest = min(_WIDEST, most, round_up(keys, lanes))
+        vectors = power_of_two_below(min(device.vector_registers * 3 // 4 // rows, widest // lanes))
+        panel = vectors * lanes
 
         def duration(tile: Self) -> float:
             # Cores never run quite evenly, and under `causal` the blocks differ too.
@@ -55,7 +58,7 @@ class CpuAttention(BlockedAttention):
         for wanted in (128, 256, 64):
             block_keys = round_up(ceil_div(keys, ceil_div(keys, min(wanted, most) // panel * panel)), panel)
             tiles = [cls(height, block_keys, 1, rows, vectors, lanes) for height in heights]
-            # A second launch costs as much as a million multiplications.
+            # Less work than this does not repay a second launch.
             if computation.flops * (1 + _PACKING_ROWS / problem.row.size) > 2**24:
                 tiles += tiles[0].splits(problem, 2 * device.compute_units)
             found += sorted(dict.fromkeys(tiles), key=duration)[:2]
@@ -70,6 +73,7 @@ class CpuAttention(BlockedAttention):
         builder = LaunchBuilder(device)
         for operand, vectors in (("q", 1), ("k", 1), ("v", value_vectors)):
             self.load(builder, problem, operand, self.lanes, vectors * self.lanes)
-        after = self.ends(builder, problem, (self.lanes, self.lanes), self.lanes, device, entry)
+        self.load_mask(builder, problem, self.lanes)
+        after = self.finish(builder, problem, self.lanes, self.lanes, device, entry)
         values = self.template_values(problem) | {"value_vectors": value_vectors}
         return [*before, builder.launch(self.name, entry, [self.groups(problem)], 1, **values), *after]

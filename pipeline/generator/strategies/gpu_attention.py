@@ -117,6 +117,7 @@ class GpuAttention(BlockedAttention):
         self.load(builder, problem, "q", 4, self.depth_step)
         self.load(builder, problem, "k", 4, self.depth_step)
         self.load(builder, problem, "v", self.lanes, self.block_columns)
-        after = self.ends(builder, problem, (1, self.lanes), self.block_columns, device, entry)
+        self.load_mask(builder, problem, 1)
+        after = self.finish(builder, problem, self.lanes, self.block_columns, device, entry)
         groups, values = [self.groups(problem), spans], self.template_values(problem)
         return [*before, builder.launch(self.name, entry, groups, self.down * self.across, **values), *after]

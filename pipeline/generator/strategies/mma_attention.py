@@ -78,9 +78,9 @@ class MmaAttention(BlockedAttention):
         )
 
     def _duration(self, problem: Folded, rate: float, device: DeviceInfo) -> float:
-        """A model of the busiest multiprocessor, in scores."""
+        """A model of the busiest multiprocessor, in scores. One warp alone takes as long as two."""
         keys = round_up(ceil_div(problem.key.size, self.parts), self.block_keys) + 64
-        groups = max(ceil_div(self.groups(problem), device.compute_units), _WARPS_PER_UNIT / 2 / self.warps)
+        groups = max(ceil_div(self.groups(problem), device.compute_units), 2 / self.warps)
         return groups * self.block_rows * keys / rate + 16384 * (self.parts > 1)
 
     def launches(self, computation: Attention, device: DeviceInfo, entry: str) -> list[Launch]:
@@ -99,6 +99,7 @@ class MmaAttention(BlockedAttention):
                 address = builder.pointer(stored.tensor), syntax.index(stored.offset)
                 before.append(launch)
             sides.append({"name": name, "along": along, "address": address})
-        after = self.ends(builder, problem, (2, 2), _FRAGMENT, device, entry)
+        self.load_mask(builder, problem, 2)
+        after = self.finish(builder, problem, 2, _FRAGMENT, device, entry)
         values = self.template_values(problem) | {"sides": sides}
         return [*before, builder.launch(self.name, entry, [self.groups(problem)], self.warps * 32, **values), *after]
