@@ -146,7 +146,7 @@ def test_reduction_shrinks_images_with_their_attributes_and_drops_optional_opera
     graph = build_graph(reduction.trial.case())
     assert [len(node.call.inputs) for node in graph.nodes] == [2, 1]
     assert graph.nodes[-1].result.shape[2:] == (1, 1)
-    assert sum(each.size for each in graph.inputs) <= 12
+    assert sum(each.size for each in graph.inputs) <= 4
 
 
 def test_the_command_reduces_the_failing_case_of_a_sweep():

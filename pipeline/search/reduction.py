@@ -20,6 +20,7 @@ _ALL: tuple[Shrink, ...] = (
     shrinks.fewer_keys,
     shrinks.fewer_operands,
     shrinks.smaller_attributes,
+    shrinks.halved_multiples,
     shrinks.frozen_intermediates,
 )
 

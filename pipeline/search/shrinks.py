@@ -1,5 +1,6 @@
 """Ways to make a workload smaller. Each proposes candidates, boldest first, which need not be valid."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -182,6 +183,19 @@ def smaller_sizes(workload: Data, case: Case) -> Iterator[Data]:
         shapes = [[*shape[:at], less, *shape[at + 1 :]] for at, size in enumerate(shape) for less in _smaller(size)]
         for each in [shape[1:]] * (len(shape) > 1) + shapes:
             yield {**workload, "tensors": tensors | {name: _resized(entry, each)}}
+
+
+def halved_multiples(workload: Data, case: Case) -> Iterator[Data]:
+    """Channels in groups, and heads that are shared, must stay a multiple of another size."""
+    tensors = workload["tensors"]
+    for (first, one), (second, other) in itertools.combinations(tensors.items(), 2):
+        for axis, (size, paired) in enumerate(zip(one["shape"], other["shape"], strict=False)):
+            if size != paired and max(size, paired) % min(size, paired) == min(size, paired) % 2 == 0:
+                yield {**workload, "tensors": tensors | {first: _halved(one, axis), second: _halved(other, axis)}}
+
+
+def _halved(entry: Data, axis: int) -> Data:
+    return _resized(entry, [size // 2 if at == axis else size for at, size in enumerate(entry["shape"])])
 
 
 def smaller_parameters(workload: Data, case: Case) -> Iterator[Data]:
