@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import threadpoolctl
 
 from ..core.dtypes import Array
 from ..ops.accuracy import UNIT
@@ -35,7 +36,10 @@ def attended(operator: Attention, call: Call, operands: Sequence[Interval], summ
     step = max(4 * BLOCK_ELEMENTS // keys, _FEWEST_QUERIES)
     cuts = [slice(start, start + step) for start in range(0, queries, step)]
     places = [(batch, head, cut) for batch, head in np.ndindex(batches, heads) for cut in cuts]
-    return Interval.joined(in_threads(bound, places)).map(lambda array: array.reshape(shape))
+    # Each block has a thread already. BLAS's own would only wait for each other, and double the time.
+    with threadpoolctl.threadpool_limits(1):
+        parts = in_threads(bound, places)
+    return Interval.joined(parts).map(lambda array: array.reshape(shape))
 
 
 def _of_some_queries(

@@ -19,5 +19,5 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         with np.errstate(all="ignore"):
             return work(item)
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
         return list(pool.map(quietly, items))
