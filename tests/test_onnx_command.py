@@ -82,11 +82,13 @@ def test_all_unsupported_nodes_are_listed_and_nothing_is_written(aclrun):
         ("import m.onnx -o m.onnx", ".yaml"),
         ("import none.onnx -o m.yaml", "cannot read none.onnx"),
         ("import junk.onnx -o m.yaml", "cannot read junk.onnx"),
+        ("import damaged.onnx -o m.yaml", "UTF-8"),
         ("import empty.onnx -o m.yaml", "no ONNX model"),
     ],
 )
 def test_bad_commands(aclrun, encoder, line, message):
     Path("junk.onnx").write_text("not a model")
+    Path("damaged.onnx").write_bytes(encoder.SerializeToString().replace(b"Relu", b"Rel\xff"))
     Path("empty.onnx").touch()
     before = set(Path().iterdir())
     ran = aclrun(line)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from aclrun.interop.onnx_import.conversion import NotImported, convert
 from aclrun.interop.onnx_import.converters import CONVERTERS
@@ -58,6 +59,8 @@ def test_a_wrong_result_is_seen(cases):
 
 IMAGE = "(float[2,4,5,6] x) => (float y)"
 WEIGHTS = {
+    "four": [1.0, 2, 3, 4],
+    "whole": (2, 4, 5, 6),
     "up": [1, 1, 2, 1.5],
     "down": [1, 1, 0.6, 0.5],
     "w": (4, 3, 2, 3),
@@ -72,6 +75,8 @@ WEIGHTS = {
     [
         (9, "y = Softmax(x)"),
         (11, "y = LogSoftmax<axis=-2>(x)"),
+        (9, "s = Softmax(whole); y = Mul(x, s)"),
+        (9, "s = BatchNormalization(whole, four, four, four, four); y = Mul(x, s)"),
         (9, "y = Clip<min=-0.5>(x)"),
         (9, "y = Slice<starts=[1,-3], ends=[1000,-1], axes=[1,3]>(x)"),
         (9, "y = Pad<pads=[0,1,0,2,0,0,-1,1], value=2.5>(x)"),
@@ -127,6 +132,23 @@ def test_rounding_at_ties_and_extremes(device):
 
 def test_softplus_does_not_overflow():
     agreeing(model("(float[3] x) => (float[3] y)", "y = Softplus(x)"), x=[-1000, 0.5, 1000])
+
+
+def test_an_empty_cache_is_no_input():
+    made = model("(float[n,2] past, float[1,2] x) => (float[1,2] y)", "c = Concat<axis=0>(past, x); y = Relu(c)")
+    assert convert(made, {"n": 0})[0].workload["ops"] == [{"op": "relu", "in": ["x"], "out": "y"}]
+
+
+def test_weights_of_four_bits_become_floats():
+    made = model("(float[2] x) => (float[2] y)", "w = DequantizeLinear(q, s); y = Mul(x, w)", 21, s=0.5)
+    made.graph.initializer.append(helper.make_tensor("q", TensorProto.INT4, [2], [-8, 7]))
+    assert operators(agreeing(made)) == ["mul"]
+
+
+def test_a_function_that_calls_itself_is_refused():
+    function = '<domain: "local", opset_import: ["local" : 1]> F(a) => (c) { b = local.F(a) c = local.F(b) }'
+    with pytest.raises(NotImported, match="levels of functions"):
+        convert(model("(float[2] x) => (float[2] y)", "y = local.F(x)", functions=function), {})
 
 
 def test_local_functions_and_branches_on_shapes():

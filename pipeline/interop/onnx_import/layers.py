@@ -12,7 +12,7 @@ from ...suite.collection import single_case
 from ...verifier.reference import end_to_end
 from ...workload.cases import PREVIOUS, Overrides
 from .patterns.attention import HIDING
-from .writing import Imported, plain
+from .writing import Imported, declaration, plain
 
 _MOST_OPS_IN_A_NAME = 4
 
@@ -46,7 +46,7 @@ def layers(imported: Imported, plan: Plan, origin: str) -> dict[str, dict[str, A
 def _outline(group: Group, imported: Imported) -> dict[str, Any]:
     """Without data or the model's names, so that equal groups have equal outlines."""
     names = {tensor: f"{'w' if tensor.const else 'x'}{at}" for at, tensor in enumerate(group.inputs)}
-    tensors = {name: _declaration(tensor) for tensor, name in names.items()}
+    tensors = {name: _labelled(tensor) for tensor, name in names.items()}
     ops = []
     for at, node in enumerate(group.nodes):
         entry = dict(imported.workload["ops"][node.position])
@@ -59,11 +59,9 @@ def _outline(group: Group, imported: Imported) -> dict[str, Any]:
     return {"tensors": tensors, "ops": ops, "outputs": [names[tensor] for tensor in group.stored]}
 
 
-def _declaration(tensor: Tensor) -> dict[str, Any]:
-    entry = {"shape": list(tensor.shape), "dtype": tensor.dtype.value}
-    return (
-        entry | ({"layout": tensor.layout.value} if tensor.layout else {}) | ({"const": True} if tensor.const else {})
-    )
+def _labelled(tensor: Tensor) -> dict[str, Any]:
+    labels = {"layout": tensor.layout and tensor.layout.value, "const": tensor.const}
+    return declaration(tensor) | {key: label for key, label in labels.items() if label}
 
 
 def _data_like(array: Array, tensor: Tensor) -> Mapping[str, Any]:

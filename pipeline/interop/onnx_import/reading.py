@@ -1,7 +1,8 @@
 """Reads a model's file, and fixes the shapes of its inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -23,9 +24,21 @@ def load(path: Path) -> onnx.ModelProto:
         model = onnx.load(path, format="protobuf")
     except Exception as error:  # Protobuf and ONNX each have errors of their own.
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or first_line(error)}") from None
+    if not _is_text_sound(model):
+        raise UsageError(f"cannot read {path}: a name in it is not UTF-8")
     if not model.graph.output:
         raise UsageError(f"cannot read {path}: it is no ONNX model with an output")
     return model
+
+
+def _is_text_sound(message: Any) -> bool:
+    """Protobuf gives bytes for damaged text."""
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            items = value if isinstance(value, Sequence) and not isinstance(value, str | bytes) else [value]
+            if not all(isinstance(i, str) if field.type == field.TYPE_STRING else _is_text_sound(i) for i in items):
+                return False
+    return True
 
 
 def check_opset(model: onnx.ModelProto) -> None:

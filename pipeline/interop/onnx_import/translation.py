@@ -19,10 +19,15 @@ from .values import INPUT, Unconvertible, Value
 
 _READS_ONLY_THE_TYPE = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 _USUALLY_CONSTANT = (*_READS_ONLY_THE_TYPE, "Constant", "ConstantOfShape", "If", "Mod", "Range")
-_NEVER_FOLDED = ("Bernoulli", "DequantizeLinear", "Dropout", "If", "Loop", "Multinomial", "Scan", "Random")
+_NEVER_FOLDED = ("Bernoulli", "Dropout", "If", "Loop", "Multinomial", "Scan", "Random")
+"""Like the next, these are the beginnings of names."""
+_UNLIKE_THE_REFERENCE = ("Softmax", "LogSoftmax", "Hardmax", "Resize", "Upsample", "RoiAlign", "BatchNorm", "GroupNorm")
+"""In older opsets they mean something else than ONNX's reference computes, so their converters fold them."""
 _MOST_SHAPE_VALUES = 1024
 """A constant up to this size may hold sizes, so shape inference gets to see it."""
 _MOST_FOLDED_ELEMENTS = 2**31
+_MOST_NODES = 500_000
+"""With functions counted at each call."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,7 @@ class Translation:
     def __init__(self, model: onnx.ModelProto, floats: DType | None) -> None:
         self._model, self._floats = model, floats
         self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
+        self._nodes = 0
         self.refused: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         """The nodes' names, by operator and reason."""
 
@@ -73,8 +79,11 @@ class Translation:
         return self._body(graph.node, [output.name for output in graph.output], scope)
 
     def _body(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Slot | None]:
-        if scope.depth > limits.NESTING:
-            raise Unconvertible(f"functions and branches nest over {limits.NESTING} deep")
+        self._nodes += len(nodes)
+        if scope.depth > limits.NESTING or self._nodes > _MOST_NODES:
+            # Past the limit for good, so that the calls still under way end at once.
+            self._nodes = _MOST_NODES + 1
+            raise Unconvertible(f"the model has over {_MOST_NODES:,} nodes, or {limits.NESTING} levels of functions")
         needed, live = set(outputs), []
         for node in reversed(nodes):
             if needed.intersection(filter(None, node.output)):
@@ -253,7 +262,9 @@ def _constants(node: onnx.NodeProto, slots: Sequence[Slot | None]) -> dict[str, 
             arrays[name] = zeros(slot.element, slot.shape)
         elif slot:
             return None
-    return None if node.op_type.startswith(_NEVER_FOLDED) else arrays
+    # Weights that a workload can hold stay quantized.
+    stays = node.op_type == "DequantizeLinear" and arrays[node.input[0]].dtype in (np.int8, np.uint8)
+    return None if stays or node.op_type.startswith(_NEVER_FOLDED + _UNLIKE_THE_REFERENCE) else arrays
 
 
 def _defined_body(node: onnx.NodeProto, schema: Any, opset: int, slots: Sequence[Slot | None]) -> onnx.FunctionProto:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...core.dtypes import Array, DType
+from ...core.tensor import Tensor
 from ...ops import OPERATORS
 from ...ops.pointwise import Pointwise
 from ...workload.cases import PREVIOUS
@@ -54,7 +55,7 @@ class Writer:
         self._inputs = inputs
         self._names = {value: name for name, value in inputs.items()}
         self._taken = {*inputs, *outputs}
-        self._tensors: dict[str, dict[str, Any]] = {name: _declared(value) for name, value in inputs.items()}
+        self._tensors: dict[str, dict[str, Any]] = {name: declaration(value) for name, value in inputs.items()}
         self._weights: dict[str, Array] = {}
         self._outputs: dict[str, Value] = {}
         for name, value in outputs.items():
@@ -115,7 +116,7 @@ class Writer:
             return plain(_stored(value).item())
         if value.op == CONSTANT and value not in self._names:
             name = self._name(value)
-            self._tensors[name] = _declared(value) | {"const": True}
+            self._tensors[name] = declaration(value) | {"const": True}
             self._give_data(name, _stored(value), value.dtype)
         return self._names[value]
 
@@ -146,5 +147,5 @@ class Writer:
         return self._names[value]
 
 
-def _declared(value: Value) -> dict[str, Any]:
+def declaration(value: Value | Tensor) -> dict[str, Any]:
     return {"shape": list(value.shape)} | ({} if value.dtype is DType.F32 else {"dtype": value.dtype.value})
