@@ -59,6 +59,8 @@ def test_a_wrong_result_is_seen(cases):
 
 IMAGE = "(float[2,4,5,6] x) => (float y)"
 WEIGHTS = {
+    "sums": np.arange(6, dtype="i4"),
+    "step": 0.25,
     "four": [1.0, 2, 3, 4],
     "whole": (2, 4, 5, 6),
     "up": [1, 1, 2, 1.5],
@@ -77,6 +79,7 @@ WEIGHTS = {
         (11, "y = LogSoftmax<axis=-2>(x)"),
         (9, "s = Softmax(whole); y = Mul(x, s)"),
         (9, "s = BatchNormalization(whole, four, four, four, four); y = Mul(x, s)"),
+        (13, "s = DequantizeLinear(sums, step); y = Add(x, s)"),
         (9, "y = Clip<min=-0.5>(x)"),
         (9, "y = Slice<starts=[1,-3], ends=[1000,-1], axes=[1,3]>(x)"),
         (9, "y = Pad<pads=[0,1,0,2,0,0,-1,1], value=2.5>(x)"),

@@ -263,7 +263,7 @@ def _constants(node: onnx.NodeProto, slots: Sequence[Slot | None]) -> dict[str, 
         elif slot:
             return None
     # Weights that a workload can hold stay quantized.
-    stays = node.op_type == "DequantizeLinear" and arrays[node.input[0]].dtype in (np.int8, np.uint8)
+    stays = node.op_type == "DequantizeLinear" and arrays[node.input[0]].dtype in (np.int8, np.uint8, np.int32)
     return None if stays or node.op_type.startswith(_NEVER_FOLDED + _UNLIKE_THE_REFERENCE) else arrays
 
 
