@@ -234,3 +234,31 @@ def test_a_special_value_raises_no_false_alarm_and_leaves_the_rest_checked(name,
         assert not comparison.wrong, (operand, where, str(comparison.worst))
         # One element of k reaches half of the heads.
         assert comparison.unchecked <= comparison.elements * (0.5 if kernel is attention else 0.25)
+
+
+LOWEST = float(np.finfo(F32).min)
+MASKING = op("sub", 1, "present"), op("mul", "_", LOWEST, out="mask")
+PRESENT = {"present": {"values": [int(key % 3 != 1) for key in range(40)]}}
+
+
+def masked_softmax(fault, present, x):
+    return softmax(fault, x + (1 - present) * F32(LOWEST))
+
+
+def masked_attention(fault, present, q, k, v):
+    return attention(fault, q, k, v, (1 - present) * F32(LOWEST))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "tensors", "ops"),
+    [
+        (masked_softmax, {"x": tensor(9, 40)}, [op("add", "x", "mask"), op("softmax")]),
+        (masked_attention, heads()["tensors"], [op("attention", "q", "k", "v", "mask", causal=True)]),
+    ],
+    ids=["softmax", "attention"],
+)
+def test_a_mask_made_as_transformers_make_it_leaves_the_check_sharp(kernel, tensors, ops):
+    given = workload(PRESENT | tensors, *MASKING, *ops)
+    comparison, _ = judged(kernel, given)
+    assert (comparison.wrong, comparison.unchecked) == (0, 0)
+    assert judged(kernel, given, "f16 weights")[0].wrong

@@ -82,7 +82,7 @@ def _cast_formula(x: Array, to: DType) -> Array:
     return np.asarray(np.clip(np.trunc(np.nan_to_num(x)), *to.limits)).astype(np.int64)
 
 
-_rounded: dict[str, Any] = {"own_error": accuracy.arithmetic, "wraps": True}
+_rounded: dict[str, Any] = {"own_error": accuracy.arithmetic, "wraps": True, "rounds_once": True}
 
 OPERATORS = (
     _binary(

@@ -31,6 +31,8 @@ class Pointwise(Elemental):
     selects: bool = False
     """The result is one of the operands, or a limit."""
     wraps: bool = False
+    rounds_once: bool = False
+    """A float result is the exact one, correctly rounded."""
     rounds_a_float: bool = False
     """An integer result comes from float arithmetic, whose error `formula` adds times its argument `error`."""
     pole: Callable[..., Array] | None = None

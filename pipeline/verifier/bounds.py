@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..ops.rows import Norm, Softmax
 from ..ops.views import Gather
 from . import rows
 from .attention import attended
-from .interval import SMALLEST_NORMAL, Interval, distance, either
+from .interval import LARGEST, SMALLEST_NORMAL, Interval, distance, either
 from .products import contracted
 from .sums import Summing, finite_part, may_overflow
 
@@ -61,7 +62,26 @@ def _pointwise(operator: Pointwise, call: Call, operands: Sequence[Interval]) ->
     if low is not high:
         radius = radius + np.maximum(distance(low, value), distance(high, value))
         masks = [unchecked, np.isinf(value) & (low != high)]
+    if operator.rounds_once:
+        return _rounded_once(Interval(value, low, high, either(masks)), np.asarray(radius))
     return Interval.around(value, np.asarray(radius), either(masks))
+
+
+def _rounded_once(exact: Interval, radius: Array) -> Interval:
+    """Rounding keeps a small whole number, and takes nothing within f32's range out of it.
+
+    A mask of (1 - present) * -3.4e38 needs both, or its zeros would be within 4 and its other elements unknown.
+    """
+    value, low, high = exact.value, exact.low, exact.high
+    if has_whole := (is_whole := value == np.rint(value)).any():
+        radius = np.where(is_whole & (low == high) & (np.abs(value) <= 1 / UNIT), 0, radius)
+    result = Interval.around(value, radius, exact.unchecked)
+    if result.unchecked is not exact.unchecked:
+        fits = (low >= -LARGEST) & (high <= LARGEST)
+        rest = Interval.around(value, np.where(fits, 0, radius), exact.unchecked)
+        low, high = np.maximum(value - radius, -LARGEST), np.minimum(value + radius, LARGEST)
+        result = replace(rest, low=np.where(fits, low, rest.low), high=np.where(fits, high, rest.high))
+    return _either_zero(result) if has_whole else result
 
 
 def _leaves_domain(value: Array, low: Array, corners: Sequence[Array]) -> Array | None:
