@@ -18,7 +18,7 @@ FROZEN = {
     *("scales", "sizes", "roi", "ratio", "training_mode"),
 }
 """The inputs that give shapes, axes or modes, by their names in ONNX's schemas. They become constants."""
-INEXACT = ("test_geglu", "test_logsoftmax_small_log_probability_float32")
+INEXACT = ("test_geglu", "test_logsoftmax_small_log_probability_float32", "test_sce_small_loss_float32")
 """They ask for relative accuracy in results near 0, where gelu and softmax promise an absolute one. They never pass
 by this: a miss of up to 1e-6 is counted apart, and a larger one is wrong."""
 STATUSES = ("passed", "folded", "inexact", "refused", "wrong")
