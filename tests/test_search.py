@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 
+from aclrun.core.computation import Computation
 from aclrun.core.results import CaseResult, Status
-from aclrun.generator.strategies import STRATEGIES, candidates
+from aclrun.generator.strategies import candidates, strategies_of
 from aclrun.ops import OPERATORS
 from aclrun.ops.views import View
 from aclrun.planner.fusion import make_plan
@@ -62,7 +64,7 @@ def test_random_workloads_reach_every_strategy_and_put_views_around_roots(trials
             reached |= {each.name for each in candidates(lower(group), info)}
             views = [node for node in group.nodes if isinstance(node.operator, View) and group.root]
             sides |= {(view.operator.name, view.position < group.root.position) for view in views}
-    assert reached == {strategy.name for strategy in STRATEGIES}
+    assert reached == {strategy.name for form in get_args(Computation) for strategy in strategies_of(form)}
     assert len(sides) >= 6 + 2
 
 
