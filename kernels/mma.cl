@@ -43,12 +43,12 @@ INLINE void fetch_{{ side.name }}(PARAMETERS, uint to, uint item, index batch, i
     const index wanted = first + row;
 {% endif %}
     const index kept = {{ "MIN(wanted, %d)" % (side.size - 1) if side.size % side.block else "wanted" }};
-{% if side.address and side.inside %}
-    const bool inside = {{ side.inside }};
+{% if side.address and side.address.inside %}
+    const bool inside = {{ side.address.inside }};
     PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-        ::"r"(address), "l"({{ side.pointer }} + (inside ? {{ side.address }} : 0)), "r"(inside ? 16 : 0) : "memory");
+        ::"r"(address), "l"({{ side.address.pointer }} + (inside ? {{ side.address.offset }} : 0)), "r"(inside ? 16 : 0) : "memory");
 {% elif side.address %}
-    PTX("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(address), "l"({{ side.pointer }} + ({{ side.address }})) : "memory");
+    PTX("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(address), "l"({{ side.address.pointer }} + ({{ side.address.offset }})) : "memory");
 {% else %}
     const uint4 words = narrowed(load_{{ side.name }}(TENSORS, batch, kept, k));
     PTX("st.shared.v4.u32 [%0], { %1, %2, %3, %4 };"

@@ -41,7 +41,7 @@ INLINE void fetch_{{ side.name }}(PARAMETERS, uint to, int item, index batch, in
 {% if side.address %}
     const bool inside = (KEYS % BLOCK_KEYS == 0 || key < KEYS) && chunk * 8 < {{ side.along.size }};
     PTX("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
-        ::"r"(address), "l"({{ side.address[0] }} + (inside ? {{ side.address[1] }} : 0)), "r"(inside ? 16 : 0) : "memory");
+        ::"r"(address), "l"({{ side.address.pointer }} + (inside ? {{ side.address.offset }} : 0)), "r"(inside ? 16 : 0) : "memory");
 {% else %}
     const uint4 words = narrowed(load_{{ side.name }}(TENSORS, batch, key, {{ side.along.name }}));
     PTX("st.shared.v4.u32 [%0], { %1, %2, %3, %4 };"

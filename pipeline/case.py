@@ -37,6 +37,11 @@ def check_case(case: Case, fuse: bool = True) -> Outcome:
     """Validates and plans, with no device."""
 
     def planned(plan: Plan, answers: Mapping[Tensor, Array]) -> Outcome:
+        for group in plan.groups:
+            if group.root and group.root.call.settings.get("strategy") and not case.kernel:
+                from .generator.generate import check_settings
+
+                check_settings(group)
         return Outcome(CaseResult(id=case.id, status=Status.PASSED))
 
     return _against_expectations(case, fuse, planned)

@@ -93,3 +93,26 @@ def test_the_ptx_assembles_without_spills(strategy, instruction, given, tmp_path
     launches = generate(plan_of(with_strategy(given, strategy)), NVIDIA).launches
     (main,) = (launch for launch in launches if instruction in launch.source)
     assert re.search(r"\b0 bytes spill stores", assemble(main, tmp_path)[1])
+
+
+_FAR = 2**20
+
+
+def test_offsets_into_a_far_border_do_not_overflow(device):
+    verified(convolution((1, 40, 40, 64), 9, 3, stride=_FAR // 2, pad=_FAR), posing_as(device, "gpu"))
+
+
+@pytest.mark.parametrize("info", EVERY_DEVICE, ids=lambda info: info.name)
+def test_far_borders_are_reached_in_64_bits_and_never_stored(info):
+    for dtype, zero in (("f16", {}), (("u8", "s8"), {"input_zero_point": 3})):
+        for window in ({"stride": _FAR // 2}, {"dilation": _FAR}):
+            program = generate(plan_of(convolution((1, 40, 40, 3), 64, 3, dtype, pad=_FAR, **window, **zero)), info)
+            assert program.peak_bytes < 2**23
+    launches = generate(plan_of(convolution((1, 40, 40, 64), 64, 3, "f16", stride=_FAR // 2, pad=_FAR)), info).launches
+    readers = [launch for launch in launches if any(each.name == "x" for each in launch.arguments)]
+    assert readers
+    assert all("typedef long index;" in launch.source for launch in readers)
+
+
+def test_bytes_with_a_far_border(device):
+    verified(convolution((1, 9, 9, 3), 16, 3, ("u8", "s8"), dilation=_FAR, pad=_FAR, input_zero_point=3), device)

@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 
 import aclrun
+from aclrun.case import check_case
 from aclrun.generator.generate import generate
 from aclrun.ops import tiles
+from aclrun.suite.collection import single_case
 from aclrun.verifier.reference import evaluate_blocks
+from aclrun.workload.cases import Overrides
 from tests.support.assembler import assemble
+from tests.support.convolutions import convolution
 from tests.support.devices import DESCRIBED, NVIDIA
 from tests.support.products import product, strategies_for
 from tests.support.running import op, plan_of, tensor, workload
@@ -76,6 +80,24 @@ def test_a_device_without_the_strategy_skips_the_case():
 def test_a_strategy_that_does_not_serve_the_product_is_refused(strategy):
     (case,) = aclrun.run(with_strategy(product(64, 64, 64), strategy)).cases
     assert (case.status, case.code) == ("invalid", "setting")
+
+
+@pytest.mark.parametrize(
+    ("given", "strategy", "objection"),
+    [
+        (product(8, 64, 64, adj_rhs=True), "row_dots", None),
+        (product(9, 64, 64, adj_rhs=True), "row_dots", "up to 8 rows"),
+        (product(8, 64, 64), "row_dots", "runs along K"),
+        (product(8, 64, 64), "row_sums", None),
+        (product(64, 8, 64), "row_sums", "runs along its other axis"),
+        (convolution((1, 9, 9, 8), 16, 3, ("u8", "s8"), input_zero_point=255), "mma", None),
+        (convolution((1, 9, 9, 8), 16, 3, ("u8", "s8"), input_zero_point=256), "mma", "zero point fits"),
+    ],
+)
+def test_check_knows_which_strategies_serve_a_product(given, strategy, objection):
+    result = check_case(single_case(with_strategy(given, strategy), Overrides())).result
+    assert (result.status, result.code) == (("invalid", "setting") if objection else ("passed", None))
+    assert not objection or objection in result.message
 
 
 @pytest.mark.parametrize(("units", "expected"), [(("hopper",), 2048), ((), 2049)])

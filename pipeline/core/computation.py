@@ -62,7 +62,7 @@ class Contraction:
     strategy: str | None = None
     """The one that the workload asks for."""
     patches: Patches | None = None
-    """For a convolution, what `lhs` is cut from."""
+    """For a convolution, what `lhs` is cut from. Strategies may store that image with its border."""
 
     def transposed(self) -> Contraction:
         """The same work with the two operands' roles exchanged."""

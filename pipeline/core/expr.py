@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -229,6 +229,13 @@ def indices(roots: Iterable[Expr]) -> Iterator[Index]:
             yield from (bound.index for bound in node.bounds)
         if isinstance(node, Load | Position):
             yield node.offset if isinstance(node, Load) else node.index
+
+
+def store_indices(stores: Sequence[Store]) -> Iterator[Index]:
+    """Those of the values, and those that say where they go."""
+    yield from indices(store.value for store in stores)
+    for store in stores:
+        yield from (store.offset, *(bound.index for bound in store.bounds))
 
 
 def variables(value: Expr) -> frozenset[Var]:

@@ -56,6 +56,12 @@ class Index:
         return self.constant + sum(max(factor, 0) * (atom.size - 1) for atom, factor in self.terms)
 
     @cached_property
+    def magnitude(self) -> int:
+        """How far from zero any step of computing it can lie."""
+        inner = (atom.of.magnitude for atom, _ in self.terms if isinstance(atom, Digit))
+        return max(self.high - min(self.constant, 0), max(self.constant, 0) - self.low, *inner)
+
+    @cached_property
     def variables(self) -> frozenset[Var]:
         return frozenset().union(*([atom] if isinstance(atom, Var) else atom.of.variables for atom, _ in self.terms))
 

@@ -52,6 +52,13 @@ class Patches:
     def is_padded(self) -> bool:
         return self.down.is_padded or self.across.is_padded
 
+    @property
+    def has_vast_border(self) -> bool:
+        """Huge pads or dilations leave the windows a few specks in an image that could not be stored padded."""
+        down, across = self.down, self.across
+        read = down.outputs * down.taps * across.outputs * across.taps
+        return down.reach * across.reach > max(16 * read, 16 * down.size * across.size, 2**16)
+
     def padded(self, image: Index, y: Index, x: Index, channel: Index) -> Expr:
         """The pixel, or the padding where y or x lies outside."""
         at = {self.image: image, self.y: y, self.x: x, self.channel: channel}

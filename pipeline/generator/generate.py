@@ -1,15 +1,16 @@
 """Chooses a strategy for each fused group, and makes the Program."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 
 from ..core.computation import Computation, Contraction, Map
 from ..core.device import DeviceInfo
 from ..core.errors import Refusal, WorkloadError
-from ..planner.groups import Plan
+from ..planner.groups import Group, Plan
 from ..planner.lowering import lower
 from .program import Kernel, Program, assemble
-from .strategies import Strategy, candidates
+from .strategies import Strategy, candidates, check_request
 from .strategies.hopper import Hopper
 from .strategies.mma import Mma
 from .strategies.portable_tile import PortableTile
@@ -24,17 +25,29 @@ def default_choice(computation: Computation, device: DeviceInfo) -> Strategy:
     return candidates(computation, device)[0]
 
 
+@contextmanager
+def _located(group: Group) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise WorkloadError([(group.root or group.nodes[0]).place.refused(refusal)]) from None
+
+
+def check_settings(group: Group) -> None:
+    """Refuses what `generate` would refuse for every device."""
+    with _located(group):
+        check_request(lower(group))
+
+
 def generate(plan: Plan, device: DeviceInfo, choose: Chooser = default_choice) -> Program:
     kernels = []
     for number, group in enumerate(plan.groups, 1):
         computation = lower(group)
         name = "_".join(group.ops[:_OPS_IN_A_NAME]) + "_etc" * (len(group.ops) > _OPS_IN_A_NAME)
         # The entry has no number, so that equal layers share one build; and a prefix, as `exp` is taken.
-        try:
+        with _located(group):
             strategy = choose(computation, device)
             launches = strategy.launches(computation, device, f"run_{name}")
-        except Refusal as refusal:
-            raise WorkloadError([(group.root or group.nodes[0]).place.refused(refusal)]) from None
         group = replace(
             group, rounds_operands=strategy.rounds_operands, longest_chain=strategy.longest_chain(computation)
         )

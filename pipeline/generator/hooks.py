@@ -135,7 +135,8 @@ class Hook:
         return (node.position,) if isinstance(node, Lookup) else expr.children(node)
 
     def _look_up(self, node: Lookup) -> None:
-        differs = any(map(self._memory.varies, expr.indices([node.position])))
+        is_handed_over = any(isinstance(each, Accumulator) for each in expr.walk([node.position]))
+        differs = is_handed_over or any(map(self._memory.varies, expr.indices([node.position])))
         picked = self._memory.picked(self._names[node.position], node.var.size, differs)
         value = expr.substitute(node.value, {node.var: picked.index})
         self._evaluate([value])

@@ -1,12 +1,14 @@
 """Puts one launch's source together: a strategy's template, its hooks and the helpers that they call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from ..core import expr
 from ..core.computation import Contraction
 from ..core.device import DeviceInfo
-from ..core.expr import Accumulator, Expr, Store
-from ..core.index import Var
+from ..core.expr import Accumulator, Expr, Load, Store
+from ..core.index import Index, Var
 from ..core.tensor import Image, Tensor
 from . import syntax, templates
 from .dots import Arithmetic
@@ -15,6 +17,16 @@ from .program import Launch
 
 # Leaves room for offsets that run past a tensor's end before a bound stops them.
 _MOST_FOR_INT_INDEX = 2**30
+
+
+@dataclass(frozen=True)
+class Address:
+    """A load that a main loop makes itself, spelt in the names of its coordinates."""
+
+    pointer: str
+    offset: str
+    inside: str
+    """The condition without which the value is zero, and memory must not be touched. Empty if it always holds."""
 
 
 class LaunchBuilder:
@@ -27,8 +39,8 @@ class LaunchBuilder:
         self._helpers: dict[tuple[str, int], None] = {}
         self._hooks: list[str] = []
         self._main_loop: dict[str, object] = {}
-        self._longest = 0
-        """A view's coordinates can outgrow every stored tensor."""
+        self._largest_index = 0
+        """Views and padding let coordinates and offsets outgrow every stored tensor."""
 
     def pointer(self, tensor: Tensor) -> str:
         return self._arguments.setdefault(tensor, f"t{len(self._arguments)}")
@@ -37,12 +49,17 @@ class LaunchBuilder:
         self._writes[tensor] = None
         return self.pointer(tensor)
 
+    def address(self, load: Load) -> Address:
+        self._make_room_for(expr.indices([load]))
+        return Address(self.pointer(load.tensor), syntax.index(load.offset), syntax.condition(load.bounds))
+
     def compute(self, problem: Contraction | None, arithmetic: Arithmetic, lanes: int) -> None:
         """Gives the template any product's sizes, the types `scalar` and `vec`, and `multiply_add`."""
         scalar = syntax.OUTSIDE_HOOKS[arithmetic.kind]
         self._main_loop = {"problem": problem, "arithmetic": arithmetic, "scalar": scalar, "lanes": lanes}
 
     def load(self, name: str, value: Expr, access: Access, beyond: float = 0) -> None:
+        self._make_room_for(expr.indices([value]))
         self._hooks.append(self._hook(access).load(name, value, beyond))
 
     def function(self, name: str, value: Expr, lanes: int, takes: Sequence[Accumulator]) -> None:
@@ -51,10 +68,14 @@ class LaunchBuilder:
 
     def finish(self, name: str, stores: Sequence[Store], access: Access) -> None:
         self._writes.update(dict.fromkeys(store.tensor for store in stores))
+        self._make_room_for(expr.store_indices(stores))
         self._hooks.append(self._hook(access).finish(name, stores))
 
+    def _make_room_for(self, indices: Iterable[Index]) -> None:
+        self._largest_index = max([self._largest_index, *(index.magnitude for index in indices)])
+
     def _hook(self, access: Access) -> Hook:
-        self._longest = max([self._longest, *(var.size for var in access.coordinates)])
+        self._make_room_for(var.index for var in access.coordinates)
         return Hook(access, self._device, self.pointer, self._helper)
 
     def _helper(self, name: str, lanes: int) -> str:
@@ -63,7 +84,7 @@ class LaunchBuilder:
 
     def launch(self, template: str, entry: str, groups: Sequence[int], group_size: int, **values: Any) -> Launch:
         """Runs `groups` work-groups per dimension, each with `group_size` items along the first."""
-        is_large = max(self._longest, *(tensor.size for tensor in self._arguments)) > _MOST_FOR_INT_INDEX
+        is_large = max(self._largest_index, *(tensor.size for tensor in self._arguments)) > _MOST_FOR_INT_INDEX
         source = templates.render(
             template,
             **values,

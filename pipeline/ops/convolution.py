@@ -166,7 +166,7 @@ class Conv2d(_Convolving):
             halves=x.dtype is DType.F16,
             tile=tiles.requested_tile(call, m.size),
             strategy=call.settings["strategy"],
-            patches=None if is_plain else patches,
+            patches=None if is_plain or patches.has_vast_border else patches,
         )
         if not x.dtype.is_float:
             zero = expr.substitute(patches.padding, {patches.image: position[0], patches.channel: group.index})

@@ -68,6 +68,11 @@ VIEWS = {
     "ragged_concat": concat(5, 13, 3, 30),
     "every_third": view((3, 100), op("slice", axis=1, start=1, step=3), dtype="s16"),
     "reversed": view((3, 67), op("slice", axis=1, step=-2), dtype="f16"),
+    "turned_indices": workload(
+        {"table": tensor(50), "indices": tensor(35, 19, dtype="s32", uniform=[0, 49])},
+        op("transpose", "indices"),
+        op("gather", "table", "_"),
+    ),
     "bilinear_nchw": view((1, 2, 5, 21), op("resize", size=[7, 47]), layout="nchw"),
 }
 

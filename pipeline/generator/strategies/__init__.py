@@ -15,7 +15,7 @@ from .mma import Mma
 from .portable_tile import PortableTile
 from .transposing import Transposing
 
-__all__ = ["Strategy", "candidates", "strategies_of"]
+__all__ = ["Strategy", "candidates", "check_request", "strategies_of"]
 
 
 def strategies_of(form: type[Computation]) -> tuple[type[Strategy], ...]:
@@ -50,21 +50,26 @@ def _has_many_short_windows(problem: Contraction) -> bool:
     return bool(problem.patches) and problem.m.size > 8 and (problem.n.size > 3 or group_channels(problem) < 8)
 
 
+def check_request(computation: Computation) -> None:
+    """Refuses a strategy that the workload names, and that serves its product on no device."""
+    if isinstance(computation, Contraction):
+        for strategy in strategies_of(Contraction):
+            if strategy.name == computation.strategy and (objection := strategy.objection(computation)):
+                raise Refusal(Code.SETTING, f"{strategy.name} {objection}", "settings", "strategy")
+
+
 def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
     """Every legal strategy and setting, the most promising first."""
     if PortableTile.is_required(computation):
         return [*PortableTile.candidates(computation, device)]
+    check_request(computation)
     asked = computation.strategy if isinstance(computation, Contraction) else None
     able = [each for each in strategies_of(type(computation)) if each.runs_on(device) and asked in (None, each.name)]
     if not able:
         raise Unsupported(f"{device.name} cannot run the strategy {asked}")
     found = [settings for strategy in able for settings in strategy.candidates(computation, device)]
-    if not found and not asked:
-        raise Unsupported(f"no strategy serves this group on {device.name}")
     if not found:
-        along = "K" if asked == RowDots.name else "its other axis"
-        message = f"{asked} takes up to 8 rows or columns, and a large operand that runs along {along}"
-        raise Refusal(Code.SETTING, message, "settings", "strategy")
+        raise Unsupported(f"no strategy serves this group on {device.name}")
     if isinstance(computation, Contraction) and _has_many_short_windows(computation):
         found.sort(key=lambda strategy: isinstance(strategy, RowDots | RowSums))
     if isinstance(computation, Contraction) and _suits_tensor_cores(computation):

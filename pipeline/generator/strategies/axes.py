@@ -46,15 +46,9 @@ def regular(computation: Map) -> Map:
     return Map(tuple(axes), stores)
 
 
-def _indices(stores: Sequence[Store]) -> Iterator[Index]:
-    yield from expr.indices(store.value for store in stores)
-    for store in stores:
-        yield from (store.offset, *(bound.index for bound in store.bounds))
-
-
 def _cuts(stores: Sequence[Store], axes: Sequence[Var]) -> Iterator[tuple[int, int]]:
     """The length of each run that an axis falls into, with the axis's number."""
-    for index in set(_indices(stores)):
+    for index in set(expr.store_indices(stores)):
         for at, var in enumerate(axes):
             lengths = (math.gcd(period, var.size) for period in periods(index, var))
             yield from ((length, at) for length in lengths if 1 < length < var.size)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from ...core.computation import Computation
+from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
 from ..program import Launch
 
@@ -21,6 +21,11 @@ class Strategy(ABC):
     @classmethod
     def runs_on(cls, device: DeviceInfo) -> bool:
         return True
+
+    @classmethod
+    def objection(cls, problem: Contraction) -> str | None:
+        """Why it serves this product on no device, for a workload that asks for it by name."""
+        return None
 
     @classmethod
     @abstractmethod

@@ -17,19 +17,19 @@ from . import operands
 from .base import Strategy, ceil_div, power_of_two_above, power_of_two_below, round_up
 
 _MOST_ROWS = 8
+_TAKES = f"takes up to {_MOST_ROWS} rows or columns, and a large operand that runs along"
 _GPU_ACCESS_BYTES = 16
 _GPU_ITEMS_PER_UNIT = 1024
 """Enough loads in flight to cover the memory's latency."""
 
 
-def _with_few_rows(computation: Computation) -> Contraction | None:
-    if not isinstance(computation, Contraction) or min(computation.m.size, computation.n.size) > _MOST_ROWS:
-        return None
-    return _oriented(computation)
-
-
 def _oriented(problem: Contraction) -> Contraction:
     return problem if problem.m.size <= problem.n.size else problem.transposed()
+
+
+def _is_served(problem: Contraction, along_k: bool) -> bool:
+    problem = _oriented(problem)
+    return problem.m.size <= _MOST_ROWS and operands.runs_along(problem.rhs, problem.k) == along_k
 
 
 def _gpu_group_size(device: DeviceInfo) -> int:
@@ -54,10 +54,14 @@ class RowDots(Strategy):
     parts: int
 
     @classmethod
+    def objection(cls, problem: Contraction) -> str | None:
+        return None if _is_served(problem, along_k=True) else f"{_TAKES} K"
+
+    @classmethod
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        problem = _with_few_rows(computation)
-        if not problem or not operands.runs_along(problem.rhs, problem.k):
+        if not isinstance(computation, Contraction) or cls.objection(computation):
             return []
+        problem = _oriented(computation)
         rows, n, k = problem.m.size, problem.n.size, problem.k.size
         widest = device.vector_lanes if device.is_cpu else _GPU_ACCESS_BYTES // operands.item_bytes(problem.rhs)
         lanes = min(widest, power_of_two_above(k))
@@ -114,10 +118,14 @@ class RowSums(Strategy):
     parts: int
 
     @classmethod
+    def objection(cls, problem: Contraction) -> str | None:
+        return None if _is_served(problem, along_k=False) else f"{_TAKES} its other axis"
+
+    @classmethod
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        problem = _with_few_rows(computation)
-        if not problem or operands.runs_along(problem.rhs, problem.k):
+        if not isinstance(computation, Contraction) or cls.objection(computation):
             return []
+        problem = _oriented(computation)
         rows, k = problem.m.size, problem.k.size
         lanes = min(device.vector_lanes if device.is_cpu else 4, power_of_two_above(problem.n.size))
         vectors = ceil_div(problem.n.size, lanes)

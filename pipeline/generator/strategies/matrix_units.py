@@ -37,6 +37,12 @@ class MatrixUnit(Strategy):
         return cls.name in device.matrix_units
 
     @classmethod
+    def objection(cls, problem: Contraction) -> str | None:
+        return (
+            None if operand_dtypes(problem) else "takes f16 operands, or 8-bit ones whose zero point fits their dtype"
+        )
+
+    @classmethod
     def candidates(cls, computation: Computation, device: DeviceInfo) -> Sequence[Self]:
         if isinstance(computation, Contraction) and (dtypes := operand_dtypes(computation)):
             return cls.for_product(computation, dtypes, device)

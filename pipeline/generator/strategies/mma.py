@@ -9,11 +9,10 @@ from ...core.device import DeviceInfo
 from ...core.dtypes import DType
 from ...core.expr import Bound, Load
 from ...core.index import Var
-from .. import syntax
 from ..dots import Arithmetic
 from ..hooks import Access
 from ..program import Launch
-from ..source import LaunchBuilder
+from ..source import Address, LaunchBuilder
 from . import convolution, integers, matrix_units, operands
 from .base import ceil_div, round_up
 from .matrix_units import MatrixUnit
@@ -80,17 +79,18 @@ class Mma(MatrixUnit):
             ("lhs", problem.lhs, dtypes[0], m, self.block_m, ceil_div(n.size, self.block_n)),
             ("rhs", problem.rhs, dtypes[1], n, self.block_n, ceil_div(m.size, self.block_m)),
         ):
-            sides.append({"name": name, "block": block, "size": kept.size, "address": None})
+            address = None
             if operands.lies_in_units(operand, dtype, k, chunk):
-                sides[-1] |= _chunks(operand, kept, k, step, builder)
+                address = _chunk_address(operand, kept, k, step, builder)
             elif repeats <= 2 and operands.runs_along(operand, k) and not expr.is_const(operand):
                 # Read so few times, it costs less to compute on its way through the registers than to store.
                 builder.load(f"load_{name}", operand, Access((batch, kept, k), k, chunk, {k: step}))
             else:
                 matrices, launch = matrix_units.stored(operand, dtype, (batch, kept, k), 2, device, f"{entry}_{name}")
                 padded = Var(k.name, matrices.columns)
-                sides[-1] |= _chunks(matrices.element(kept, padded), kept, padded, step, builder)
+                address = _chunk_address(matrices.element(kept, padded), kept, padded, step, builder)
                 launches.append(launch)
+            sides.append({"name": name, "block": block, "size": kept.size, "address": address})
         split = operands.split_sum(problem, self.parts, device, entry)
         lanes = matrix_units.result_lanes(split.stores, n, self.warp_n)
         results = Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
@@ -108,11 +108,10 @@ class Mma(MatrixUnit):
         return [*launches, main, *split.launches]
 
 
-def _chunks(operand: Load, kept: Var, k: Var, step: int, builder: LaunchBuilder) -> dict[str, object]:
-    """Where the chunk at `kept` and `k` lies, and the condition without which it is zeros."""
+def _chunk_address(operand: Load, kept: Var, k: Var, step: int, builder: LaunchBuilder) -> Address:
+    """In terms of the template's `kept` and `k`."""
     chunk = step * _CHUNK_BYTES // _STEP_BYTES
     first = Var("k", round_up(k.size, step) // chunk, chunk).index * chunk
     moved = expr.guard([Bound(first, k.size)], expr.substitute(operand, {kept: Var("kept", kept.size).index, k: first}))
     assert isinstance(moved, Load)
-    pointer = builder.pointer(moved.tensor)
-    return {"pointer": pointer, "address": syntax.index(moved.offset), "inside": syntax.condition(moved.bounds)}
+    return builder.address(moved)

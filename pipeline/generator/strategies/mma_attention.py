@@ -7,7 +7,6 @@ from ...core.computation import Attention, Computation
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
 from ...core.expr import is_const
-from .. import syntax
 from ..program import Launch
 from ..source import LaunchBuilder
 from . import operands
@@ -90,13 +89,13 @@ class MmaAttention(BlockedAttention):
         for name, operand, along in (("k", problem.k, problem.depth), ("v", problem.v, problem.column)):
             address = None
             if operands.lies_in_units(operand, DType.F16, along, _CHUNK) and not operand.bounds:
-                address = builder.pointer(operand.tensor), syntax.index(operand.offset)
+                address = builder.address(operand)
             elif problem.row.size <= 2 * self.block_rows and not is_const(operand):
                 # Read so few times, it costs less to compute on its way through the registers than to store.
                 self.load(builder, problem, name, _CHUNK, _FRAGMENT)
             else:
                 stored, launch = problem.stored(name, DType.F16, _CHUNK, device, entry)
-                address = builder.pointer(stored.tensor), syntax.index(stored.offset)
+                address = builder.address(stored)
                 before.append(launch)
             sides.append({"name": name, "along": along, "address": address})
         self.load_mask(builder, problem, 2)
