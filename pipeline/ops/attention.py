@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +19,6 @@ _MOST_SCORES = 2**20
 """That the reference holds at once."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Attention(Rooted):
     def shape(self, call: Call) -> Shape:
         for position in range(3):

@@ -180,7 +180,6 @@ class Operator(ABC):
         return labels.pop() if labels and len(shape) == 4 else None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Elemental(Operator):
     """Any element of its result is an expression of its own, so it fuses into whatever reads it."""
 
@@ -197,7 +196,6 @@ class Root:
     result: Expr
 
 
-@dataclass(frozen=True, kw_only=True)
 class Rooted(Operator):
     """It needs a main loop, of which a kernel has one."""
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from ..core.dtypes import Array, DType
 from .base import Call, Rooted, Value, wrapped
 
 
-@dataclass(frozen=True, kw_only=True)
 class Contracting(Rooted):
     """Its reference has three steps, which the error bound follows."""
 

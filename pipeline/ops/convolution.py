@@ -34,7 +34,6 @@ class _Filters:
     """Those of the input that one filter reads."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Convolving(Contracting):
     @abstractmethod
     def filters(self, call: Call) -> _Filters:
@@ -120,7 +119,6 @@ def _holds(dtype: DType, zero: Operand | None) -> bool:
     return dtype.holds(zero.value) if isinstance(zero, Scalar) else zero is not None and zero.dtype is dtype
 
 
-@dataclass(frozen=True, kw_only=True)
 class Conv2d(_Convolving):
     def filters(self, call: Call) -> _Filters:
         (x, w, *_), groups = call.inputs, call.attributes["groups"]
@@ -190,7 +188,6 @@ class Conv2d(_Convolving):
         return images.laid_out(call, sums)
 
 
-@dataclass(frozen=True, kw_only=True)
 class DepthwiseConv2d(_Convolving):
     def filters(self, call: Call) -> _Filters:
         channels, w = images.image_sizes(self.name, call)[3], call.inputs[1]

@@ -62,7 +62,6 @@ def _transposition_advice(lhs: _Side, rhs: _Side, call: Call) -> str:
     return ""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Matmul(Contracting):
     def shape(self, call: Call) -> Shape:
         for position, operand in enumerate(call.inputs):
@@ -166,7 +165,6 @@ class Matmul(Contracting):
         return np.asarray(lhs @ rhs)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Gemmlowp(Matmul):
     """A matmul whose offsets are negated zero points, with an output stage built in."""
 

@@ -1,7 +1,6 @@
 """Pooling."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,7 +33,6 @@ def _count(call: Call, slide: Slide, output: Var) -> Expr:
     return apply("min", position + slide.taps, end) - apply("max", position, first)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Pool2d(Blending):
     def _slides(self, call: Call) -> tuple[Slide, Slide]:
         size, is_global = call.attributes["size"], call.attributes["global"]

@@ -52,7 +52,6 @@ def _axis(call: Call, size: int, outputs: int) -> _Axis:
     return _Axis(size, 2 * span // common, start // common, 2 * count // common)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Resize(Blending):
     def shape(self, call: Call) -> Shape:
         count, *sizes, channels = images.image_sizes(self.name, call)

@@ -38,7 +38,6 @@ def check_finite(call: Call, name: str, least: float = -math.inf) -> None:
         raise Refusal(Code.ATTRIBUTE, f"{name} is {value}, and must be {wanted}", name)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Softmax(Rooted):
     def axis(self, call: Call) -> int:
         return axis_of(call.operands[0], call.attributes["axis"], "axis")
@@ -114,7 +113,6 @@ def reduction(x: Operand, axes: Collection[int], mode: str, keepdims: bool, read
     return Root(rows, tuple(kept), Accumulator(kind, Rows.total_name(0)))
 
 
-@dataclass(frozen=True, kw_only=True)
 class Reduce(Blending):
     def _axes(self, call: Call) -> tuple[int, ...]:
         x, given = call.operands[0], call.attributes["axes"]

@@ -3,7 +3,6 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,12 +15,10 @@ from ..core.tensor import Layout, Shape
 from .base import Attribute, Call, Elemental, Example, Reader, Row, axis_of, uniform_rows
 
 
-@dataclass(frozen=True, kw_only=True)
 class View(Elemental):
     """Its reference takes arrays of any dtype, so that bounds and marks move as the values do."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Rearrangement(View):
     """Each element goes to exactly one place, so it can also become indexing in its producer's store."""
 
@@ -57,7 +54,6 @@ def _axis(call: Call) -> int:
     return axis_of(call.operands[0], call.attributes["axis"], "axis")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Reshape(Rearrangement):
     def shape(self, call: Call) -> Shape:
         x, given = call.operands[0], _checked_rank(call.attributes["shape"], "shape")
@@ -79,7 +75,6 @@ class Reshape(Rearrangement):
         return values[0].reshape(call.attributes["shape"])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Transpose(Rearrangement):
     def _axes(self, call: Call) -> list[int]:
         x, given = call.operands[0], call.attributes["perm"]
@@ -107,7 +102,6 @@ class Transpose(Rearrangement):
         return values[0].transpose(call.attributes["perm"])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Slice(View):
     def _cut(self, call: Call) -> slice:
         return slice(*(call.attributes[name] for name in ("start", "stop", "step")))
@@ -134,7 +128,6 @@ class Slice(View):
         return values[0][(*[slice(None)] * _axis(call), self._cut(call))]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Concat(View):
     def shape(self, call: Call) -> Shape:
         first, axis = call.operands[0], _axis(call)
@@ -158,7 +151,6 @@ class Concat(View):
         return np.concatenate(values, call.attributes["axis"])
 
 
-@dataclass(frozen=True, kw_only=True)
 class Pad(View):
     def shape(self, call: Call) -> Shape:
         x, widths, value = call.operands[0], call.attributes["widths"], call.attributes["value"]
@@ -182,7 +174,6 @@ class Pad(View):
         return np.pad(x, call.attributes["widths"], constant_values=padding) if x.ndim else x
 
 
-@dataclass(frozen=True, kw_only=True)
 class Gather(View):
     def shape(self, call: Call) -> Shape:
         table, indices = call.operands

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import threadpoolctl
 
 from ..core.dtypes import Array
 from ..ops.accuracy import UNIT
@@ -20,6 +19,8 @@ _F16_UNIT, _F16_FLUSHED = 2.0**-11, 2.0**-25
 
 
 def attended(operator: Attention, call: Call, operands: Sequence[Interval], summing: Summing) -> Interval:
+    from threadpoolctl import threadpool_limits
+
     q, k, v, *masks = operands
     batches, heads, queries, _ = shape = operator.shape(call)
     sharing, keys = heads // k.value.shape[1], k.value.shape[2]
@@ -37,7 +38,7 @@ def attended(operator: Attention, call: Call, operands: Sequence[Interval], summ
     cuts = [slice(start, start + step) for start in range(0, queries, step)]
     places = [(batch, head, cut) for batch, head in np.ndindex(batches, heads) for cut in cuts]
     # Each block has a thread already. BLAS's own would only wait for each other, and double the time.
-    with threadpoolctl.threadpool_limits(1):
+    with threadpool_limits(1):
         parts = in_threads(bound, places)
     return Interval.joined(parts).map(lambda array: array.reshape(shape))
 
