@@ -20,6 +20,10 @@ from .workload.writer import to_text
 
 _TOP = Place(Source("<sketch>", None))
 _BY_NAME = "a sketch takes the tensors that tensor and create_op return, and not their names"
+_NO_OPERAND = (
+    "each operand is an argument of its own, and is a number or a tensor of this sketch; "
+    "declare an array with tensor(name, values=...), and leave out an optional operand"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +119,8 @@ class Sketch:
         for at, operand in enumerate(operands):
             if isinstance(operand, str):
                 raise _error(place.at("in", at), Code.NAME, _BY_NAME)
+            if operand is None or isinstance(operand, list | tuple) or getattr(operand, "ndim", False):
+                raise _error(place.at("in", at), Code.SCHEMA, _NO_OPERAND)
             given["in"].append(self._spelt(operand, place.at("in", at)))
         given |= {key: self._spelt(value, place.at(key)) for key, value in attributes.items()}
         entry = _copied(given, place)

@@ -180,3 +180,10 @@ def test_an_input_called_out_asks_for_a_named_result():
 def test_an_empty_sketch_is_refused():
     with pytest.raises(aclrun.UsageError, match="no operator"):
         aclrun.compile(aclrun.Sketch())
+
+
+def test_what_is_no_operand_is_explained(started):
+    sketch, a, _ = started
+    for operands in ([[a, a]], [a, None], [a, np.ones((8, 8))]):
+        assert "an argument of its own" in sketch.is_supported_op("concat", *operands, axis=0).reason
+    assert sketch.is_supported_op("add", a, np.array(2.0))
