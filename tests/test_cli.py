@@ -227,6 +227,13 @@ def test_commands_that_inform(aclrun, line, shown):
     assert shown in out
 
 
+def test_help_cuts_no_commands_summary_short(aclrun, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    summaries = aclrun("--help").out.partition("Commands:")[2]
+    assert "plan" in summaries
+    assert "..." not in summaries
+
+
 def test_schema_prints_the_published_file(aclrun):
     assert aclrun("schema").out == (ROOT / "schemas/workload.schema.json").read_text()
     assert aclrun("schema --report").out == (ROOT / "schemas/report.schema.json").read_text()
@@ -271,3 +278,14 @@ def test_quick_commands_import_only_what_they_need(words, unwanted):
     done = python(f"{listing}; sys.argv[1:] = {words}; import aclrun.__main__")
     assert done.returncode == 0
     assert not unwanted & set(done.stderr.split())
+
+
+def test_a_sizes_name_may_hold_an_equals_sign(aclrun):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 17]> g (float[n] x) => (float[n] y) {y = Relu(x)}'
+    )
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "a=b"
+    onnx.save(model, "m.onnx")
+    assert aclrun("import m.onnx -o m.yaml --dim a=b=3").status == 0
+    assert "x: {shape: [3]}" in Path("m.yaml").read_text()

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shlex
 import shutil
 from dataclasses import fields, replace
 from pathlib import Path
@@ -135,6 +136,17 @@ def test_the_manuals_example_runs(tmp_path, device):
     (folder / "main.c").write_text((ROOT / "docs/export.md").read_text().partition("```c\n")[2].partition("```")[0])
     done = run(build(folder, "model.c", "main.c"), cwd=folder)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_printed_command_runs_the_self_test(tmp_path, device, capsys):
+    need("cc")
+    folder = export(
+        {"tensors": {"x": {"shape": [5]}}, "ops": [{"op": "relu", "in": "x"}]}, tmp_path / "o", device=device
+    )
+    line = capsys.readouterr().out.partition("with: ")[2].strip()
+    assert line in (ROOT / "docs/export.md").read_text()
+    done = run("sh", "-c", f"{line.replace('-lOpenCL', shlex.quote(str(loader())))} . {index_of(device)}", cwd=folder)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_a_damaged_weight_is_refused(layers, device):

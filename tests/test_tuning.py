@@ -169,6 +169,12 @@ def test_a_worker_that_crashes_is_replaced():
         assert workers.call(abs, -3) == 3
 
 
+def test_the_command_says_what_the_budget_left_out(file, tmp_path):
+    (tmp_path / "w.yaml").write_text(json.dumps(SMALL))
+    command = [sys.executable, "-m", "aclrun", "tune", str(tmp_path / "w.yaml"), "--budget", "0.001"]
+    assert "A larger --budget" in subprocess.run(command, capture_output=True, text=True).stdout
+
+
 def test_the_command_makes_records_that_a_run_uses(file, tmp_path, device):
     (tmp_path / "w.yaml").write_text(json.dumps(SMALL))
     command = [sys.executable, "-m", "aclrun", "tune", str(tmp_path / "w.yaml"), "--budget", "2"]

@@ -53,7 +53,7 @@ def run(
     device: options.Device = None,
     sets: options.Set = None,
     inputs: options.Input = None,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="The seed for generated data.")] = None,
+    seed: options.Seed = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Write one case's outputs.")] = None,
     no_fuse: options.NoFuse = False,
     repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Timed runs; the median counts.")] = 5,
@@ -149,7 +149,7 @@ def plan(
     sets: options.Set = None,
     no_fuse: options.NoFuse = False,
 ) -> None:
-    """Show the fused groups, their kernels, and why neighbours did not fuse."""
+    """Show the fused kernels, and why neighbours did not fuse."""
     from ..report.plans import print_plan
 
     for identifier, program in _programs(file, device, sets, no_fuse):
@@ -183,7 +183,7 @@ app.command("reduce")(search.reduce)
 @app.command("devices")
 def devices(
     save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the default's description, for `aclrun export --target`.")
+        Path | None, typer.Option(metavar="FILE", help="Describe the chosen device, for `aclrun export --target`.")
     ] = None,
     device: options.Device = None,
 ) -> None:
@@ -193,7 +193,7 @@ def devices(
     from ..runner.discovery import listed, select
 
     if all(entry.fault for entry in listed()):
-        select("")
+        select("")  # Raises the error that says what to install.
     try:
         default = select(device)
     except NoDeviceError:

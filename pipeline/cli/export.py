@@ -8,6 +8,8 @@ import typer
 from ..core.errors import UsageError
 from . import options
 
+_SELF_TEST = "cc -std=c99 model.c self_test.c -lOpenCL -o self_test && ./self_test"
+
 
 def export(
     file: options.File,
@@ -46,7 +48,6 @@ def export(
     write_export(bundle, output, name)
     for warning in bundle.warnings:
         say(("warning: ", "yellow"), warning)
-    state = "It has not been run: build and run self_test there" if described else "It was verified there"
-    say(
-        f"Wrote {output} for {bundle.target.name}, where it takes {describe_bytes(bundle.program.peak_bytes)}. {state}."
-    )
+    size, state = describe_bytes(bundle.program.peak_bytes), "has not been run" if described else "was verified there"
+    say(f"Wrote {output} for {bundle.target.name}, where it takes {size}. It {state}.")
+    say(f"Test it there, in that folder, with: {_SELF_TEST}")

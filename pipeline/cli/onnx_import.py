@@ -21,14 +21,16 @@ def import_model(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE.yaml", help="The workload. Its weights go beside it.")
     ],
-    dims: Annotated[list[str] | None, typer.Option("--dim", metavar="NAME=SIZE", help="Fix a symbolic size.")] = None,
+    dims: Annotated[
+        list[str] | None, typer.Option("--dim", metavar="NAME=SIZE", help="Fix a symbolic size. Repeatable.")
+    ] = None,
     dtype: Annotated[_Float | None, typer.Option(case_sensitive=False, help="Convert every float to this.")] = None,
     layers: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write each distinct kernel as a workload of its own.")
     ] = None,
 ) -> None:
     """Turn an ONNX model into a workload."""
-    sizes = {name: _size(name, text) for name, text in options.pairs("--dim", dims).items()}
+    sizes = {name: _size(name, text) for name, text in options.pairs("--dim", dims, at_last=True).items()}
     if not find_spec("onnx"):
         raise UsageError("import needs aclrun's `onnx` extra: pip install onnx")
     from ..core.dtypes import DType

@@ -31,6 +31,7 @@ Input = Annotated[
     list[str] | None,
     typer.Option("--input", metavar="NAME=FILE", help="Take an input from a .npy, .npz or .safetensors file."),
 ]
+Seed = Annotated[int | None, typer.Option("--seed", min=0, metavar="N", help="The seed for generated data.")]
 NoFuse = Annotated[bool, typer.Option("--no-fuse", help="One kernel per operator.")]
 Json = Annotated[Path | None, typer.Option("--json", metavar="FILE", help="Write the report as JSON.")]
 Junit = Annotated[Path | None, typer.Option("--junit", metavar="FILE", help="Write the report as JUnit XML.")]
@@ -46,10 +47,11 @@ def check_one_workload(file: Path) -> None:
         raise UsageError(f"{file} is a directory; name one workload")
 
 
-def pairs(option: str, assignments: Iterable[str] | None) -> dict[str, str]:
+def pairs(option: str, assignments: Iterable[str] | None, *, at_last: bool = False) -> dict[str, str]:
+    """Splits each at its first =, or at its last where only the name can hold one."""
     found = {}
     for assignment in assignments or ():
-        name, equals, value = assignment.partition("=")
+        name, equals, value = assignment.rpartition("=") if at_last else assignment.partition("=")
         if not (name and equals and value):
             raise UsageError(f"{option} takes a name, = and a value, not '{assignment}'")
         found[name.strip()] = value

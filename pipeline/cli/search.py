@@ -78,7 +78,7 @@ def reduce(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write the result.")],
     device: options.Device = None,
     sets: options.Set = None,
-    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="The seed for generated data.")] = None,
+    seed: options.Seed = None,
     no_fuse: options.NoFuse = False,
     timeout: _Timeout = _DEFAULT_TIMEOUT,
 ) -> None:

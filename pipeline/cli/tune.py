@@ -66,6 +66,8 @@ def tune(
     tuned = sum(search.before_ms is not None for search in pending)
     if pending:
         say(f"{tuned} of {len(pending)} problems tuned on {info.name}" + f"; the records are in {file}" * bool(tuned))
+        if (left := sum(search.left for search in pending)) and not status:
+            say(f"Candidates not tried: {left}. A larger --budget reaches more.")
     else:
         say(f"nothing to tune on {info.name}: no kernel that runs on every call has a choice of settings")
     has_failed = any(search.rejected and search.before_ms is None for search in pending)
