@@ -155,6 +155,8 @@ def test_a_mistake_that_a_sweeps_cases_share_is_printed_once(aclrun):
         ("w.yaml --cluster ''", "address is empty"),
         ("w.yaml --cluster '' --jobs 2", "do not go together"),
         ("plan .", "name one workload"),
+        ("reduce . -o small.yaml", "name one workload"),
+        ("fuzz --replay .", "name one workload"),
         ("emit w.yaml --set M=0", "must be at least 1"),
         ("ops gleu", "did you mean 'gelu'?"),
         ("init w.yaml/a.yaml", "cannot write"),
@@ -278,6 +280,13 @@ def test_quick_commands_import_only_what_they_need(words, unwanted):
     done = python(f"{listing}; sys.argv[1:] = {words}; import aclrun.__main__")
     assert done.returncode == 0
     assert not unwanted & set(done.stderr.split())
+
+
+@pytest.mark.parametrize("line", ["m.onnx", "plan m.onnx", "export m.onnx -o out"])
+def test_a_model_in_place_of_a_workload_is_sent_to_import(aclrun, line):
+    Path("m.onnx").write_bytes(b"\x08\x09\xff")
+    status, _, err = aclrun(line)
+    assert (status, "`aclrun import`" in err) == (2, True)
 
 
 def test_a_sizes_name_may_hold_an_equals_sign(aclrun):

@@ -26,6 +26,8 @@ tensors:
   w: {shape: [8, 3, 3, 4]}
   narrow: {shape: [9, 3, 3, 2]}
   each: {shape: [3, 3, 6]}
+  first: {shape: [1, 4, 6, 7]}
+  first_w: {shape: [8, 4, 3, 3]}
   row: {shape: [4]}
   one: {shape: []}
   bytes: {shape: [1, 6, 7, 4], dtype: u8}
@@ -45,11 +47,13 @@ MISTAKES = [
     ("conv2d, in: [x, nchw]", "layout", "nchw", [X, "nchw", "read as nhwc"]),
     ("conv2d, in: [row, w]", "shape", "row", ["[N, H, W, C]", "rank 1"]),
     ("conv2d, in: [x, 2]", "shape", "2", ["[O, kh, kw, C/groups]"]),
-    ("conv2d, in: [x]", "schema", "[x]", ["2 to 3", "bias?"]),
+    ("conv2d, in: [x]", "schema", "[x]", ["1 operand under", "2 to 3", "bias?"]),
     ("conv2d, in: [x, w], stride: [1, 2, 3]", "attribute", "[1, 2, 3]", ["[h, w]"]),
     ("conv2d, in: [x, w], stride: 0", "attribute", "0", ["from 1"]),
     ("conv2d, in: [x, w], pad: [1, 1]", "attribute", "[1, 1]", ["[top, bottom, left, right]"]),
-    ("conv2d, in: [x, w], pad: valid", "schema", "valid", ["same"]),
+    ("conv2d, in: [x, w], pad: valid", "schema", "valid", ["a number, a list or the word same"]),
+    ("conv2d, in: [first, first_w]", "shape", "first_w", ["has 7 channels", "`layout: nchw`"]),
+    ("mean, in: x", "schema", "mean", ["`aclrun ops`"]),
     ("conv2d, in: [x, w], pad: 1000000", "limit", "{op", ["64 GiB"]),
     ("conv2d, in: [x, w], input_zero_point: 3", "attribute", "3", ["8-bit"]),
     ("conv2d, in: [bytes, w]", "dtype", "[bytes, w]", ["u8, f32"]),

@@ -66,6 +66,7 @@ def _replay(file: Path, device: str | None, timeout: float) -> int:
     from ..search.isolation import Isolated
     from ..search.trials import read_trials
 
+    options.check_one_workload(file)
     with Isolated(device, timeout) as workers:
         results = tuple(result for _, result in workers.results(read_trials(file, options.overrides(None))))
     for result in results:
@@ -90,6 +91,7 @@ def reduce(
     from ..search.reduction import Reduction
     from ..search.trials import read_trials
 
+    options.check_one_workload(file)
     check_writable(output)
     if output.resolve() == file.resolve():
         raise UsageError(f"--output would overwrite {file}; name another file")

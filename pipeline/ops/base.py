@@ -130,7 +130,8 @@ class Operator(ABC):
         fewest, most = len(self.operands) - self.optional, limits.OPERANDS if self.repeats else len(self.operands)
         if not fewest <= count <= most:
             wanted = f"{fewest}" if fewest == most else f"{fewest} to {most}"
-            message = f"{self.name} has {count} operands under 'in', and takes {wanted} ({self.signature})"
+            given = f"{count} operand{'s' * (count != 1)}"
+            message = f"{self.name} has {given} under 'in', and takes {wanted} ({self.signature})"
             raise Refusal(Code.LIMIT if self.repeats and count else Code.SCHEMA, message, "in")
 
     @abstractmethod

@@ -134,6 +134,8 @@ class Conv2d(_Convolving):
         if each * groups != channels:
             takes = f"takes {each * groups}" + f" in {groups} groups" * (groups > 1)
             message = f"{described(call)} has {channels} channels, and {w}, read as [{', '.join(axes)}], {takes}"
+            if not x.layout and x.shape[1] == w.shape[1] * groups:
+                message += "; if they are channels-first, give the image `layout: nchw`"
             raise Refusal(Code.SHAPE, message, "in", 1)
         if count % groups:
             raise Refusal(Code.SHAPE, f"{w} has {count} filters, which do not make {groups} groups", "in", 1)

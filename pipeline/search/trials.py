@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..case import check_case, run_case
 from ..core.computation import Computation
 from ..core.device import DeviceInfo
-from ..core.errors import Code, UsageError, WorkloadError
+from ..core.errors import Code, WorkloadError
 from ..core.files import replacing
 from ..core.results import CaseResult, Status
 from ..generator.strategies import Strategy, candidates
@@ -106,8 +106,6 @@ class Trial:
 
 def read_trials(file: Path, overrides: Overrides) -> Iterator[Trial]:
     """Each case of a workload, without `expect.known_failure`. Raises WorkloadError or UsageError."""
-    if file.is_dir():
-        raise UsageError(f"{file} is a directory; name one workload")
     for entry in every_entry(file, overrides):
         case = entry.case()
         build_graph(case)

@@ -35,6 +35,8 @@ TOO_DEEP = f"lists and mappings nest over {limits.NESTING} deep"
 
 
 def read_file(path: Path, name: str) -> Source:
+    if path.suffix.lower() == ".onnx":
+        _refuse(Code.SCHEMA, "a model is no workload; make one from it with `aclrun import`", Location(name))
     try:
         with path.open("rb") as file:
             content = file.read(limits.FILE_BYTES + 1)

@@ -95,8 +95,11 @@ def _complaint(error: ValidationError, schema: Schema) -> str:
         case "enum" if schema["enum"] == list(SPELLINGS):
             # The nearest spelling, f16 for f64, would be another type.
             return f"cannot be {show(value)}; choose from {', '.join(DType)}"
+        case "enum" if "then" in error.schema_path:
+            return f"cannot be {show(value)}; give a number, a list or the word {schema['enum'][0]}"
         case "enum":
-            return f"cannot be {show(value)}{suggestion(str(value), schema['enum'])}"
+            listing = "; `aclrun ops` lists the operators" * (list(error.path) == ["op"])
+            return f"cannot be {show(value)}{suggestion(str(value), schema['enum']) or listing}"
         case "minimum":
             return f"must be at least {schema['minimum']}, not {value}"
         case "maximum":
