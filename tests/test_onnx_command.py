@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -81,7 +82,7 @@ def test_all_unsupported_nodes_are_listed_and_nothing_is_written(aclrun):
         ("import m.onnx -o m.yaml --dim batch=2000000000 --dim length=2000000000", "larger than"),
         ("import m.onnx -o m.onnx", ".yaml"),
         ("import none.onnx -o m.yaml", "cannot read none.onnx"),
-        ("import junk.onnx -o m.yaml", "cannot read junk.onnx"),
+        ("import junk.onnx -o m.yaml", "cannot read junk.onnx: it is no ONNX model, or"),
         ("import damaged.onnx -o m.yaml", "UTF-8"),
         ("import empty.onnx -o m.yaml", "no ONNX model"),
     ],
@@ -93,6 +94,13 @@ def test_bad_commands(aclrun, encoder, line, message):
     before = set(Path().iterdir())
     ran = aclrun(line)
     assert (ran.status, message in ran.err, set(Path().iterdir())) == (2, True, before), ran.err
+
+
+def test_layers_that_would_not_fit_in_memory_are_refused(aclrun, encoder, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
+    before = set(Path().iterdir())
+    ran = aclrun("import m.onnx -o m.yaml --dim batch=1 --dim length=4 --layers layers")
+    assert (ran.status, "of host memory" in ran.err, set(Path().iterdir())) == (2, True, before), ran.err
 
 
 def test_the_missing_extra_is_named(aclrun, monkeypatch):

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from ...core.dtypes import Array
+from ...core.errors import Refusal, UsageError
 from ...core.tensor import Tensor
+from ...model import check_host_memory
 from ...planner.groups import Group, Plan
 from ...suite.collection import single_case
-from ...verifier.reference import end_to_end
+from ...verifier.reference import end_to_end, host_bytes
 from ...workload.cases import PREVIOUS, Overrides
 from .patterns.attention import HIDING
 from .writing import Imported, declaration, plain
@@ -23,6 +25,7 @@ def layers(imported: Imported, plan: Plan, origin: str) -> dict[str, dict[str, A
     for group in plan.groups:
         if not group.const:
             distinct.setdefault(repr(_outline(group, imported)), []).append(group)
+    _check_memory(plan)
     declared = single_case(imported.workload, Overrides()).inputs
     given = {
         tensor: imported.weights[tensor.name] if tensor.name in imported.weights else entry.data()
@@ -41,6 +44,15 @@ def layers(imported: Imported, plan: Plan, origin: str) -> dict[str, dict[str, A
         name = f"{number:0{len(str(len(distinct)))}}_{'_'.join(ops[:_MOST_OPS_IN_A_NAME])}.yaml"
         files[name] = {"description": description, **workload}
     return files
+
+
+def _check_memory(plan: Plan) -> None:
+    """The reference keeps every tensor, in 64 bits."""
+    tensors = (*plan.graph.inputs, *(node.result for node in plan.graph.nodes))
+    try:
+        check_host_memory(8 * sum(tensor.size for tensor in tensors) + max(map(host_bytes, plan.groups)))
+    except Refusal as refusal:
+        raise UsageError(f"--layers runs the model in numpy: {refusal.message}; nothing was written") from None
 
 
 def _outline(group: Group, imported: Imported) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+from google.protobuf.message import DecodeError
 
 from ...core.dtypes import DType
 from ...core.errors import UsageError, suggestion
@@ -22,7 +23,9 @@ def load(path: Path) -> onnx.ModelProto:
     """With its external weight files, which ONNX looks for only in the model's folder."""
     try:
         model = onnx.load(path, format="protobuf")
-    except Exception as error:  # Protobuf and ONNX each have errors of their own.
+    except DecodeError:
+        raise UsageError(f"cannot read {path}: it is no ONNX model, or was not downloaded in full") from None
+    except Exception as error:  # ONNX has several errors of its own for external weights.
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or first_line(error)}") from None
     if not _is_text_sound(model):
         raise UsageError(f"cannot read {path}: a name in it is not UTF-8")
