@@ -1,4 +1,10 @@
+{# A strip of ROWS rows of lhs is reached in one of three ways:
+   direct  Its rows lie in memory as the register tile reads them.
+   runs    Each row lies in runs, as a window's taps do. The strip is a table of their addresses.
+   copied  A hook fills a private array.
+   A block of rhs is packed in panels: once beforehand if it is constant, and otherwise here. #}
 {% include "frame.cl" %}
+{% set direct, runs = lhs.way == "direct", lhs.way == "runs" %}
 {% set whole_k = tile.block_k >= problem.k.size %}
 {% set last_rows = problem.m.size % tile.rows %}
 {# Pairs of 16-bit values leave no register to spare, and an odd step left over by unrolling spills some. #}
@@ -14,17 +20,16 @@
 #define SUMS_PER_ROW (BLOCK_N / LANES)
 {% if direct %}
 #define LHS_SPACE __global
-#define LHS_STRIDE {{ direct[1] }}
+#define LHS_STRIDE {{ lhs.stride }}
 {% elif runs %}
-/* A row of lhs lies in runs, as a window's taps do. A strip is a table of their addresses. */
-{% set whole_runs = whole_k or tile.block_k % runs.length == 0 %}
-#define RUN {{ runs.length }}
+{% set whole_runs = whole_k or tile.block_k % lhs.run == 0 %}
+#define RUN {{ lhs.run }}
 typedef __global const scalar *run_at;
 {% else %}
 #define LHS_SPACE __private
 #define LHS_STRIDE ((BLOCK_K + 15) / 16 * 16 + 16)
 {% endif %}
-#define RHS_SPACE {{ "__global" if panels else "__private" }}
+#define RHS_SPACE {{ "__global" if packed_rhs else "__private" }}
 
 /* prefetch() does nothing on PoCL. */
 #if defined(__x86_64__) || defined(__aarch64__)
@@ -32,15 +37,16 @@ typedef __global const scalar *run_at;
 #else
 #define FETCH(address)
 #endif
-{% if streams %}
+{% if fetches_ahead %}
 /* With few rows, the first strip would wait for rhs to come from memory. So each fetches its share of the next block. */
-#define AHEAD_BYTES {{ -(-tile.vectors * tile.lanes * 4 // streams) }}
+{% set strips = -(-tile.block_m // tile.rows) %}
+#define AHEAD_BYTES {{ -(-tile.vectors * tile.lanes * 4 // strips) }}
 {% endif %}
 
 {% for rows in [tile.rows, last_rows] if rows %}
 /* The register tile. */
 INLINE void multiply_{{ rows }}_rows({{ "const run_at" if runs else "LHS_SPACE const scalar" }} *lhs, RHS_SPACE const vec *panel, index first_k,
-                            index depth, vec *sums{{ ", size_t ahead" if streams }}) {
+                            index depth, vec *sums{{ ", size_t ahead" if fetches_ahead }}) {
   vec tile[{{ rows }}][VECTORS];
   #pragma unroll
   for (int i = 0; i < {{ rows }} * VECTORS; i++)
@@ -48,11 +54,11 @@ INLINE void multiply_{{ rows }}_rows({{ "const run_at" if runs else "LHS_SPACE c
 {% if runs %}
   #pragma unroll 1
   for (index done = 0, length; done < depth; done += length, panel += length * VECTORS, lhs += ROWS) {
-  length = {{ "RUN" if whole_runs else "MIN(RUN - (first_k + done) % RUN, depth - done)" }};
+    length = {{ "RUN" if whole_runs else "MIN(RUN - (first_k + done) % RUN, depth - done)" }};
 {% endif %}
   #pragma unroll {{ unroll }}
   for (index k = 0; k < {{ "length" if runs else "depth" }}; k++) {
-{% if streams %}
+{% if fetches_ahead %}
     FETCH(ahead += AHEAD_BYTES);
 {% endif %}
     #pragma unroll
@@ -72,13 +78,15 @@ INLINE void multiply_{{ rows }}_rows({{ "const run_at" if runs else "LHS_SPACE c
 
 {% endfor %}
 {% if runs %}
+/* Fills one row's column of the table, for `depth` terms from `k`. The first run may begin part of the way in. */
 INLINE void find_runs(PARAMETERS, run_at *found, index batch, index m, index k, index depth) {
   run_at *next = found;
   for (index run = k / RUN; run * RUN < k + depth; run++, next += ROWS)
-{% if runs.inside %}
-    *next = {{ runs.inside }} ? {{ runs.address }} : (run_at){{ runs.zeros }};
+{% set address = "(__global const scalar *)%s + (%s)" % (lhs.address.pointer, lhs.address.offset) %}
+{% if lhs.address.inside %}
+    *next = {{ lhs.address.inside }} ? {{ address }} : (run_at){{ lhs.zeros }};
 {% else %}
-    *next = {{ runs.address }};
+    *next = {{ address }};
 {% endif %}
   *found += k % RUN;
 }
@@ -94,8 +102,8 @@ KERNEL {
 
   for (index k = 0; k < K; k += BLOCK_K) {
     const index depth = MIN(BLOCK_K, K - k);
-{% if panels %}
-    __global const vec *rhs = (__global const vec *)({{ panels }}) + first_n / LANES * K + k * VECTORS;
+{% if packed_rhs %}
+    __global const vec *rhs = (__global const vec *)({{ packed_rhs.pointer }} + {{ packed_rhs.offset }}) + first_n / LANES * K + k * VECTORS;
     const index panel_stride = K * VECTORS;
 {% else %}
     /* The odd stride keeps the panels in different cache sets. */
@@ -118,15 +126,15 @@ KERNEL {
       const index rows = MIN(ROWS, M - m);
       vec *sums = block_sums{{ "" if whole_k else " + (m - first_m) * SUMS_PER_ROW" }};
 {% if direct %}
-      __global const scalar *lhs = {{ direct[0] }};
+      __global const scalar *lhs = (__global const scalar *){{ lhs.address.pointer }} + {{ lhs.address.offset }};
 {% elif runs %}
       run_at lhs[(BLOCK_K / RUN + 2) * ROWS];
       for (index i = 0; i < rows; i++) find_runs(TENSORS, lhs + i, batch, m + i, k, depth);
 {% else %}
       scalar lhs[ROWS * LHS_STRIDE] __attribute__((aligned(64)));
       for (index i = 0; i < rows; i++)
-        for (index step = 0; step < depth; step += {{ lhs_lanes }})
-          *({{ vector(scalar, lhs_lanes) }} *)(lhs + i * LHS_STRIDE + step) = load_lhs(TENSORS, batch, m + i, k + step);
+        for (index step = 0; step < depth; step += {{ lhs.lanes }})
+          *({{ vector(scalar, lhs.lanes) }} *)(lhs + i * LHS_STRIDE + step) = load_lhs(TENSORS, batch, m + i, k + step);
 {% endif %}
       for (index p = 0; p < panels; p++) {
 {% if direct and tile.block_k <= 256 %}
@@ -135,15 +143,16 @@ KERNEL {
           for (index step = p * 16; step < depth; step += panels * 16)
             FETCH((size_t)lhs + (i * (index)LHS_STRIDE + step) * 4);
 {% endif %}
-{% if streams %}
-      const index next = k + BLOCK_K < K ? BLOCK_K * VECTORS : BLOCK_N / LANES * K - k * VECTORS;
-      const size_t ahead = (size_t)rhs + (p * panel_stride + next) * sizeof(vec) + (m - first_m) / ROWS * depth * AHEAD_BYTES;
+{% if fetches_ahead %}
+        /* The next block is further along K, or the first of the next work item. */
+        const index next = k + BLOCK_K < K ? BLOCK_K * VECTORS : BLOCK_N / LANES * K - k * VECTORS;
+        const size_t ahead = (size_t)rhs + (p * panel_stride + next) * sizeof(vec) + (m - first_m) / ROWS * depth * AHEAD_BYTES;
 {% endif %}
 {% if last_rows %}
-        if (rows < ROWS) multiply_{{ last_rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS{{ ", ahead" if streams }});
+        if (rows < ROWS) multiply_{{ last_rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS{{ ", ahead" if fetches_ahead }});
         else
 {% endif %}
-        multiply_{{ tile.rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS{{ ", ahead" if streams }});
+        multiply_{{ tile.rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS{{ ", ahead" if fetches_ahead }});
       }
       if (k + BLOCK_K < K) continue;
       #pragma unroll 1

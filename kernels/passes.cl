@@ -85,13 +85,13 @@ KERNEL {
     {
       vec sums[SPAN];
       for (index r = 0; r < span; r++) sums[r] = (vec)({{ identity }});
-{% if walk.looped %}
+{% if walk.looped_steps %}
       #pragma unroll {{ "" if in_registers else 1 }}
-      for (index step = 0; step < {{ walk.looped }}; step += {{ tile.unroll }})
+      for (index step = 0; step < {{ walk.looped_steps }}; step += {{ tile.unroll }})
 {{ visit(p, "step", tile.unroll) | indent(2, true) }}
 {% endif %}
-{% if walk.looped < walk.steps %}
-{{ visit(p, walk.looped, walk.steps - walk.looped) }}
+{% if walk.looped_steps < walk.steps %}
+{{ visit(p, walk.looped_steps, walk.steps - walk.looped_steps) }}
 {% endif %}
       for (index r = 0; r < span; r++) {
 {% for distance in (8, 4, 2, 1) if distance < tile.lanes and not tile.across %}
@@ -132,7 +132,7 @@ KERNEL {
         finish(TENSORS, part, {{ "SPREAD(row + r)" if tile.across else "row + r" }}{{ totals(passes, "result") }});
 {% else %}
     if (wanted < ROWS) {
-{% for first, end in ((0, walk.whole), (walk.whole, walk.steps)) if first < end %}
+{% for first, end in ((0, walk.whole_steps), (walk.whole_steps, walk.steps)) if first < end %}
       #pragma unroll {{ "" if in_registers else finish_unroll }}
       for (index step = {{ first }}; step < {{ end }}; step++)
         for (index r = 0; r < span; r++) finish(AT(step), {{ value(passes, "step", tile.keeps) }}{{ totals(passes) }});

@@ -1,8 +1,8 @@
-{# Runs the caller's text at each of this work item's places. `axes` go from outermost to innermost, each as
-   (name, count, step). An item with many places divides once per run of the innermost axis. #}
+{# Runs the caller's text at each of this work item's places. `axes` go from outermost to innermost, each a
+   `Loop` of strategies/axes.py. An item with many places divides once per run of the innermost axis. #}
 {% macro walk(axes, per_item) %}
 {% set inner, count, step = axes[-1] %}
-{% set places = product(axes | map(attribute=1)) %}
+{% set places = product(axes | map(attribute="trips")) %}
 {% if per_item == 1 %}
   const unsigned_index at = get_global_id(0);
   if (at >= {{ places }}) return;
@@ -24,8 +24,8 @@
 
 {% macro coordinates(axes, wanted) %}
 {% for name, count, step in axes[:wanted] %}
-{% set below = product(axes[loop.index:] | map(attribute=1)) %}
-{% set is_leading = product(axes[:loop.index0] | map(attribute=1)) == 1 %}
+{% set below = product(axes[loop.index:] | map(attribute="trips")) %}
+{% set is_leading = product(axes[:loop.index0] | map(attribute="trips")) == 1 %}
 {% set digit = "at" ~ (" / %d" % below if below > 1 else "") ~ ("" if is_leading else " %% %d" % count) %}
   const index {{ name }} = {{ digit ~ (" * %d" % step if step > 1 else "") if count > 1 else 0 }};
 {% endfor %}

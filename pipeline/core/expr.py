@@ -28,6 +28,11 @@ class Kind(StrEnum):
     def of(dtype: DType) -> Kind:
         return Kind.FLOAT if dtype.is_float else Kind.INT
 
+    @property
+    def dtype(self) -> DType:
+        """The one that stores its values unchanged."""
+        return DType.F32 if self is Kind.FLOAT else DType.S32
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -277,6 +282,26 @@ def _moved(node: Expr, values: Mapping[Var, Index]) -> Expr:
 def substitute(value: Expr, values: Mapping[Var, Index]) -> Expr:
     """The same expression in terms of other coordinates."""
     return rewrite([value], lambda node: _moved(node, values))[0]
+
+
+def unrolled(value: Expr, var: Var) -> list[Expr]:
+    """`value` at each position of a coordinate."""
+    return [substitute(value, {var: Index(constant=at)}) for at in range(var.size)]
+
+
+def at_or_zero(value: Expr, var: Var, position: Index) -> Expr:
+    """`value` with `position` for `var`, and zero where that lies past the coordinate's end."""
+    return guard([Bound(position, var.size)], substitute(value, {var: position}))
+
+
+def restrict_stores(stores: Sequence[Store], bounds: tuple[Bound, ...]) -> tuple[Store, ...]:
+    """The same stores, neither reading nor writing outside the bounds."""
+    values = restrict([store.value for store in stores], bounds)
+    return tuple(replace(store, bounds=store.bounds + bounds) for store in with_values(stores, values))
+
+
+def rewrite_stores(stores: Sequence[Store], change: Callable[[Expr], Expr]) -> tuple[Store, ...]:
+    return with_values(stores, rewrite([store.value for store in stores], change))
 
 
 def with_values(stores: Iterable[Store], values: Iterable[Expr]) -> tuple[Store, ...]:

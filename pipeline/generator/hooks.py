@@ -92,14 +92,12 @@ class Hook:
         """Past an edge, the function stores nothing. It takes `sum` if the stores use an accumulator."""
         spread, tail = self._access.spread()
         edge = () if tail.always_holds else (tail,)
-        stores = expr.substitute_stores(stores, spread)
-        values = expr.restrict([store.value for store in stores], edge)
+        stores = expr.restrict_stores(expr.substitute_stores(stores, spread), edge)
         if outside := self._access.outside():
             self._lines.append(f"if ({outside}) return;")
-        self._evaluate(values)
-        for store, value in zip(stores, values, strict=True):
-            bounded = replace(store, bounds=store.bounds + edge)
-            self._lines += self._memory.store(bounded, self._pointer(store.tensor), self._names[value])
+        self._evaluate([store.value for store in stores])
+        for store in stores:
+            self._lines += self._memory.store(store, self._pointer(store.tensor), self._names[store.value])
         return self._function("void", name)
 
     def _type(self, kind: Kind) -> str:

@@ -10,16 +10,16 @@ from ...core import expr
 from ...core.computation import Attention, Map
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
-from ...core.expr import Accumulator, Bound, Expr, Kind, Load, Store
-from ...core.index import Index, Var
-from ...core.tensor import Tensor
+from ...core.expr import Accumulator, Expr, Kind, Load, Store
+from ...core.index import Var
 from .. import syntax
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import operands
-from .base import Strategy, ceil_div, round_up
+from . import operands, storing
+from .base import Strategy
 from .elementwise import Elementwise
+from .sizes import ceil_div, filled_parts, round_up
 
 _MOST_PARTS = 64
 _FEWEST_KEYS_IN_A_PART = 128
@@ -72,9 +72,8 @@ class Folded:
         """Writes an operand out, in rows that zeros pad to a multiple of `unit`."""
         outer, inner = self.axes(operand)
         padded = replace(inner, size=round_up(inner.size, unit))
-        value = expr.substitute(getattr(self, operand), {inner: padded.index})
-        value = expr.guard([Bound(padded.index, inner.size)], value)
-        made = operands.stored_plainly(value, self.batch, outer, padded, device, f"{entry}_{operand}", dtype)
+        value = expr.at_or_zero(getattr(self, operand), inner, padded.index)
+        made = storing.as_matrices(value, self.batch, outer, padded, device, f"{entry}_{operand}", dtype)
         return replace(made.load, offset=made.load.offset.substitute({padded: inner.index})), made.launch
 
     def without_costly(self, repeats: Mapping[str, int], device: DeviceInfo, entry: str) -> tuple[Self, list[Launch]]:
@@ -102,7 +101,7 @@ class BlockedAttention(Strategy):
         most = min(max(problem.key.size // _FEWEST_KEYS_IN_A_PART, 1), _MOST_PARTS)
         best = min(wanted_groups // self.groups(problem), most)
         counts = (min(max(count, 1), most) for count in (best, best // 2, best * 2))
-        none_empty = dict.fromkeys(ceil_div(blocks, ceil_div(blocks, count)) for count in counts)
+        none_empty = dict.fromkeys(filled_parts(blocks, count) for count in counts)
         return [replace(self, parts=parts) for parts in none_empty]
 
     def load(self, builder: LaunchBuilder, problem: Folded, operand: str, lanes: int, tile: int) -> None:
@@ -137,12 +136,13 @@ class BlockedAttention(Strategy):
     def template_values(self, problem: Folded) -> dict[str, object]:
         """For kernels/attention.cl."""
         source, batches = problem.source, problem.batch.size
-        cached = _CACHED_ELEMENTS // (problem.key.size * (problem.depth.size + problem.column.size))
+        cached_batches = _CACHED_ELEMENTS // (problem.key.size * (problem.depth.size + problem.column.size))
+        bands = (size for size in range(1, min(max(cached_batches, 1), 256) + 1) if batches % size == 0)
         return {
             "tile": self,
             "folded": problem,
             "part_keys": round_up(ceil_div(problem.key.size, self.parts), self.block_keys),
-            "band": max(n for n in range(1, min(max(cached, 1), 256) + 1) if batches % n == 0) if source.causal else 1,
+            "band": max(bands) if source.causal else 1,
             "early_scale": syntax.literal(source.scale if problem.late_scale == 1 else 1, Kind.FLOAT),
             "to_log2": syntax.literal(problem.late_scale * math.log2(math.e), Kind.FLOAT),
         }
@@ -153,11 +153,8 @@ def _in_parts(problem: Folded, part: Var) -> tuple[tuple[Store, ...], Sequence[S
     coordinates = (problem.batch, problem.row, problem.column)
 
     def kept(name: str, axes: Sequence[Var]) -> tuple[Store, list[Expr]]:
-        shape = (part.size, *(var.size for var in axes))
-        tensor = Tensor(f"{name} of each part", shape, DType.F32, const=problem.stores[0].tensor.const)
-        offset = tensor.offset([part.index, *(var.index for var in axes)])
-        each = [offset.substitute({part: Index(constant=at)}) for at in range(part.size)]
-        return Store(tensor, offset, Accumulator(Kind.FLOAT, name)), [expr.load(tensor, at) for at in each]
+        element = storing.scratch(f"{name} of each part", (part, *axes), DType.F32, problem.stores[0].tensor.const)
+        return storing.store_at(element, Accumulator(Kind.FLOAT, name)), expr.unrolled(element, part)
 
     result_store, results = kept("sum", coordinates)
     (peak_store, peaks), (total_store, totals) = (kept(name, coordinates[:2]) for name in ("peak", "total"))

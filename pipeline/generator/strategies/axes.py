@@ -3,22 +3,29 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from ...core import expr
 from ...core.computation import Map
 from ...core.expr import Store
 from ...core.index import Digit, Index, Var, ravel, unravel
-
-Axis = tuple[str, int, int]
-"""A loop of kernels/walk.cl: its variable's name, its count and its step."""
+from .sizes import ceil_div
 
 
-def stepping(var: Var, step: int = 1) -> Axis:
-    return var.name, -(-var.size // step), step
+class Loop(NamedTuple):
+    """One of kernels/walk.cl."""
+
+    variable: str
+    trips: int
+    step: int
 
 
-def places(axes: Iterable[Axis]) -> int:
-    return math.prod(count for _, count, _ in axes)
+def stepping(var: Var, step: int = 1) -> Loop:
+    return Loop(var.name, ceil_div(var.size, step), step)
+
+
+def places(nest: Iterable[Loop]) -> int:
+    return math.prod(loop.trips for loop in nest)
 
 
 def reshaped(computation: Map, axes: Sequence[Var]) -> Map:

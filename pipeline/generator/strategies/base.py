@@ -39,25 +39,3 @@ class Strategy(ABC):
     @abstractmethod
     def launches(self, computation: Any, device: DeviceInfo, entry: str) -> list[Launch]:
         """`computation` is of the form that `candidates` accepted."""
-
-
-def ceil_div(count: int, unit: int) -> int:
-    return -(-count // unit)
-
-
-def round_up(count: int, unit: int) -> int:
-    return ceil_div(count, unit) * unit
-
-
-def evened(count: int, most: int) -> int:
-    """The smallest size that cuts `count` into no more parts than `most` does."""
-    return ceil_div(count, ceil_div(count, most))
-
-
-def power_of_two_below(limit: int) -> int:
-    """The largest power of two up to `limit`, and at least 1."""
-    return 1 << max(limit, 1).bit_length() - 1
-
-
-def power_of_two_above(count: int) -> int:
-    return 1 << (count - 1).bit_length()

@@ -1,18 +1,17 @@
-"""Gets a convolution's image ready for a product's main loop. The matrix of windows itself is never stored."""
+"""Gets a convolution's image ready for a product's main loop, which then needs no stored matrix of windows."""
 
 from dataclasses import replace
 
 from ...core import expr
-from ...core.computation import Contraction, Map
+from ...core.computation import Contraction
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
-from ...core.expr import Bound, Load, Store
+from ...core.expr import Bound, Load
 from ...core.index import Var, ravel
 from ...core.patches import Patches, Slide
-from ...core.tensor import Tensor
 from ..program import Launch
-from .base import round_up
-from .elementwise import map_launch
+from . import storing
+from .sizes import round_up
 
 
 def group_channels(problem: Contraction) -> int:
@@ -40,7 +39,10 @@ def is_ready(problem: Contraction, dtype: DType, unit: int = 1) -> bool:
 def with_stored_image(
     problem: Contraction, dtype: DType, device: DeviceInfo, entry: str, unit: int = 1, bordered: bool = False
 ) -> tuple[Contraction, list[Launch]]:
-    """Stores the image first, unless it is ready. If `bordered`, no window reaches outside what is stored."""
+    """Stores the image first, unless it is ready: nhwc, with each group's channels filled up to a multiple of `unit`.
+
+    If `bordered`, no window reaches outside what is stored.
+    """
     patches = problem.patches
     if not patches or (is_ready(problem, dtype, unit) and not (bordered and patches.is_padded)):
         return problem, []
@@ -54,16 +56,14 @@ def with_stored_image(
     # Extra channels hold the padding, which is an 8-bit image's zero point, so they add nothing to a sum.
     padding = expr.substitute(patches.padding, {patches.channel: group.index * channels})
     value = expr.guard([Bound(inner.index, channels)], value, padding)
-    axes = (patches.image, y, x, group, inner)
-    shape = tuple(var.size for var in axes)
-    tensor = Tensor("image", shape, dtype, const=expr.is_const(value))
-    store = Store(tensor, ravel([var.index for var in axes], shape), value)
+    image = storing.densely(value, (patches.image, y, x, group, inner), device, f"{entry}_image", dtype)
     channel = Var("channel", group.size * inner.size)
-    pixel = expr.load(tensor, ravel([var.index for var in (*axes[:3], channel)], (*shape[:3], channel.size)))
+    axes = (patches.image, y, x, channel)
+    pixel = expr.load(image.load.tensor, ravel([var.index for var in axes], [var.size for var in axes]))
     stored = Patches(patches.image, y, x, channel, pixel, expr.Constant(pixel.kind, 0), down, across)
     problem = with_longer_runs(problem, channels, inner.size)
     problem = replace(problem, lhs=stored.as_lhs(group, problem.m, problem.k), patches=stored)
-    return problem, [map_launch(Map(axes, (store,)), device, f"{entry}_image")]
+    return problem, [image.launch]
 
 
 def bordered_size(slide: Slide) -> int:

@@ -8,7 +8,7 @@ from ...core.device import DeviceInfo
 from ..program import Launch
 from ..source import LaunchBuilder
 from .attention import BlockedAttention, Folded
-from .base import ceil_div, power_of_two_below, round_up
+from .sizes import ceil_div, evened, power_of_two_below, round_up
 
 _STRIP_ROWS = 6
 _WIDEST = 64
@@ -38,7 +38,7 @@ class CpuAttention(BlockedAttention):
             return []
         problem, lanes = Folded.of(computation), device.vector_lanes
         keys = problem.key.size
-        rows = ceil_div(problem.row.size, ceil_div(problem.row.size, _STRIP_ROWS))
+        rows = evened(problem.row.size, _STRIP_ROWS)
         most = _BLOCK_FLOATS // (round_up(problem.depth.size, lanes) + round_up(problem.column.size, _WIDEST) + lanes)
         if most < max(lanes, rows):
             return []
@@ -56,7 +56,7 @@ class CpuAttention(BlockedAttention):
         heights = dict.fromkeys(round_up(ceil_div(problem.row.size, count), rows) for count in counts)
         found = []
         for wanted in (128, 256, 64):
-            block_keys = round_up(ceil_div(keys, ceil_div(keys, min(wanted, most) // panel * panel)), panel)
+            block_keys = round_up(evened(keys, min(wanted, most) // panel * panel), panel)
             tiles = [cls(height, block_keys, 1, rows, vectors, lanes) for height in heights]
             # Less work than this does not repay a second launch.
             if computation.flops * (1 + _PACKING_ROWS / problem.row.size) > 2**24:
@@ -69,7 +69,7 @@ class CpuAttention(BlockedAttention):
         blocks = ceil_div(problem.row.size, self.block_rows)
         problem, before = problem.without_costly({"k": blocks, "v": blocks}, device, entry)
         needed = ceil_div(problem.column.size, self.lanes)
-        value_vectors = ceil_div(needed, ceil_div(needed, self.vectors))
+        value_vectors = evened(needed, self.vectors)
         builder = LaunchBuilder(device)
         for operand, vectors in (("q", 1), ("k", 1), ("v", value_vectors)):
             self.load(builder, problem, operand, self.lanes, vectors * self.lanes)

@@ -1,7 +1,7 @@
 """Matrix products on a CPU: a register tile inside blocks that fit the caches."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, TypeGuard
 
 from ...core import expr
@@ -9,12 +9,12 @@ from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
 from ...core.expr import Expr, Load
 from ...core.index import Index, Var
-from .. import syntax
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import convolution, integers, operands
-from .base import Strategy, ceil_div, round_up
+from . import convolution, integers, operands, products, storing
+from .base import Strategy
+from .sizes import ceil_div, round_up
 
 _RHS_BLOCK_FLOATS = 64 * 1024
 """256 KiB, which leaves room for the other operand in a current L2 cache."""
@@ -22,6 +22,7 @@ _PARTIAL_FLOATS = 64 * 1024
 _CACHED_LHS_ELEMENTS = 2**21
 _MOST_BLOCKS_PER_CORE = 8
 _WIDEST = 16
+"""The most lanes in a vector of OpenCL C."""
 _MOST_STREAMING_ROWS = 384
 _COLD_ROWS = 16
 """The time in which a block of rhs comes from memory, in rows of arithmetic."""
@@ -61,7 +62,7 @@ class CpuBlocks(Strategy):
             return _step_cycles(min(tile[0], m), tile[1]) / min(tile[0], m) * panels
 
         best, *others = sorted(tiles, key=cycles)
-        # Smaller blocks suit a smaller L2 cache, which OpenCL does not report.
+        # As (smaller, shallower). Smaller blocks suit a smaller L2 cache, which OpenCL does not report.
         caches = [(1, 1), (1, 2), (2, 2), (1, 4), (2, 4)]
         if m * computation.k.size > _CACHED_LHS_ELEMENTS and not computation.quantized:
             # Shallow blocks are wide ones, so lhs is fetched from memory fewer times.
@@ -83,13 +84,19 @@ class CpuBlocks(Strategy):
         shallower: int,
         is_cold: bool = False,
     ) -> Self:
+        """The best blocks for a register tile, where rhs's is so many times `smaller` and `shallower` than the largest.
+
+        If it `is_cold`, rhs comes from memory, and a block with only some of the rows waits for it.
+        """
         m, n, lanes = problem.m.size, problem.n.size, device.vector_lanes
         terms = integers.dot_for(problem, device).terms
-        k = integers.words(problem, device)
+        k = integers.length_in_words(problem, device)
         rows, width = min(rows, m), vectors * lanes
         deepest = _RHS_BLOCK_FLOATS // max(2 * width, 64) // shallower
         run = convolution.group_channels(problem) // terms if problem.patches else 0
-        block_k = k if k <= deepest else _even(k, deepest, run if 0 < run <= deepest and run % lanes == 0 else lanes)
+        # A convolution's blocks end between taps where they can.
+        unit = run if 0 < run <= deepest and run % lanes == 0 else lanes
+        block_k = k if k <= deepest else _even_block(k, deepest, unit)
         # What fetching a block costs, in rows and in columns of arithmetic.
         rhs_cost = 3 if _packs_once(problem) else 16
         lhs_cost = 2 if terms > 1 or run or _lies_in_rows(problem.lhs, problem.m, problem.k) else 12
@@ -104,9 +111,9 @@ class CpuBlocks(Strategy):
         blocks = []
         # The sums are on the thread's stack too, and with a short K they would outgrow the block of rhs.
         widest = min(_RHS_BLOCK_FLOATS // smaller // block_k, _PARTIAL_FLOATS // rows)
-        for block_n in _sizes(n, widest, width, device):
+        for block_n in _block_sizes(n, widest, width, device):
             tallest = m if block_k == k else _PARTIAL_FLOATS // block_n
-            blocks += [(block_m, block_n) for block_m in _sizes(m, tallest, rows, device)]
+            blocks += [(block_m, block_n) for block_m in _block_sizes(m, tallest, rows, device)]
         return cls(rows, vectors, lanes, *min(blocks, key=duration), block_k)
 
     def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
@@ -118,39 +125,22 @@ class CpuBlocks(Strategy):
         repeats = {"lhs": blocks_n, "rhs": 1 if packs_once or widens else blocks_m}
         problem, arithmetic, launches = integers.in_words(computation, device, entry)
         if problem.patches:
-            dtype, bordered = operands.STORAGE[problem.lhs.kind], convolution.has_few_channels(problem)
+            dtype, bordered = problem.lhs.kind.dtype, convolution.has_few_channels(problem)
             problem, image = convolution.with_stored_image(problem, dtype, device, entry, bordered=bordered)
             launches += image
-        problem, stored = operands.without_costly_operands(problem, repeats, device, entry)
+        problem, stored = products.without_costly_operands(problem, repeats, device, entry)
         launches += stored
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         width = self.vectors * self.lanes
         builder = LaunchBuilder(device)
-        direct, runs = None, None
-        lhs_lanes = self.lanes if operands.runs_along(problem.lhs, k) else 1
-        if _lies_in_rows(lhs := problem.lhs, m, k):
-            direct = (
-                f"(__global const scalar *){builder.pointer(lhs.tensor)} + {syntax.index(lhs.offset)}",
-                lhs.offset.stride(m),
-            )
-        elif (
-            isinstance(lhs, Load)
-            and lhs.dtype.itemsize == 4
-            and (length := operands.run_length(lhs, k)) >= _SHORTEST_RUN
-        ):
-            runs = _runs(lhs, k, length, builder)
-            if lhs.bounds:
-                zeros = operands.stored_zeros(length, lhs.dtype, device)
-                runs["zeros"] = builder.pointer(zeros.load.tensor)
-                launches.append(zeros.launch)
-        else:
-            builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, lhs_lanes))
-        panels = None
+        lhs, zeros = _lhs_source(problem, self.lanes, builder, device)
+        launches += zeros
+        packed_rhs = None
         if packs_once and not widens:
-            packed = operands.stored_in_panels(problem.rhs, batch, k, n, width, device, f"{entry}_pack")
+            packed = storing.in_panels(problem.rhs, batch, k, n, width, device, f"{entry}_pack")
             launches.append(packed.launch)
             start = packed.load.offset.substitute({n: Index(), k: Index()})
-            panels = f"{builder.pointer(packed.load.tensor)} + {syntax.index(start)}"
+            packed_rhs = builder.address(replace(packed.load, offset=start))
         else:
             builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: width}))
         # An activation is one long chain of dependent steps. Finishing vectors together overlaps their chains.
@@ -159,26 +149,33 @@ class CpuBlocks(Strategy):
         builder.compute(problem, arithmetic, self.lanes)
         values = {
             "tile": self,
-            "direct": direct,
-            "runs": runs,
-            "streams": ceil_div(self.block_m, self.rows) if panels and blocks_m == 1 and _streams(computation) else 0,
-            "lhs_lanes": lhs_lanes,
-            "panels": panels,
+            "lhs": lhs,
+            "packed_rhs": packed_rhs,
+            "fetches_ahead": bool(packed_rhs) and blocks_m == 1 and _streams(computation),
             "together": together,
             "rhs_by_column": operands.runs_along(problem.rhs, k),
         }
-        return [
-            *launches,
-            builder.launch("cpu_blocks", entry, [blocks_m * blocks_n * batch.size], 1, **values),
-        ]
+        return [*launches, builder.launch("cpu_blocks", entry, [blocks_m * blocks_n * batch.size], 1, **values)]
 
 
-def _runs(lhs: Load, k: Var, length: int, builder: LaunchBuilder) -> dict[str, object]:
-    """Where row `m`'s run number `run` lies, and the condition without which it is zeros."""
-    first = expr.substitute(lhs, {k: Var("run", k.size // length).index * length})
-    assert isinstance(first, Load)
-    address = f"(__global const scalar *){builder.pointer(lhs.tensor)} + ({syntax.index(first.offset)})"
-    return {"length": length, "address": address, "inside": syntax.condition(first.bounds)}
+def _lhs_source(
+    problem: Contraction, lanes: int, builder: LaunchBuilder, device: DeviceInfo
+) -> tuple[dict[str, object], list[Launch]]:
+    """Which of the template's three ways reaches a strip of lhs, with what that needs."""
+    lhs, m, k = problem.lhs, problem.m, problem.k
+    if _lies_in_rows(lhs, m, k):
+        return {"way": "direct", "address": builder.address(lhs), "stride": lhs.offset.stride(m)}, []
+    if isinstance(lhs, Load) and lhs.dtype.itemsize == 4 and (run := operands.run_length(lhs, k)) >= _SHORTEST_RUN:
+        first = expr.substitute(lhs, {k: Var("run", k.size // run).index * run})
+        assert isinstance(first, Load)
+        source: dict[str, object] = {"way": "runs", "address": builder.address(first), "run": run}
+        if not lhs.bounds:
+            return source, []
+        zeros = storing.zeros(run, lhs.dtype, device)
+        return source | {"zeros": builder.pointer(zeros.load.tensor)}, [zeros.launch]
+    lanes = lanes if operands.runs_along(lhs, k) else 1
+    builder.load("load_lhs", lhs, Access((problem.batch, m, k), k, lanes))
+    return {"way": "copied", "lanes": lanes}, []
 
 
 def _step_cycles(rows: int, vectors: int) -> float:
@@ -194,15 +191,15 @@ def _even_rows(m: int, rows: int, vectors: int) -> int:
     return rows - 1 if fewer < 0.98 * whole else rows
 
 
-def _even(size: int, most: int, unit: int) -> int:
+def _even_block(size: int, most: int, unit: int) -> int:
     """The smallest multiple of `unit` that cuts `size` into as few blocks as `most` does."""
     blocks = ceil_div(size, max(most // unit, 1) * unit if most < size else size)
     return round_up(ceil_div(size, blocks), unit)
 
 
-def _sizes(size: int, most: int, unit: int, device: DeviceInfo) -> list[int]:
+def _block_sizes(size: int, most: int, unit: int, device: DeviceInfo) -> list[int]:
     """Block sizes up to `most` that cut `size` evenly."""
-    fewest = ceil_div(size, _even(size, most, unit))
+    fewest = ceil_div(size, _even_block(size, most, unit))
     counts = range(fewest, min(fewest + _MOST_BLOCKS_PER_CORE * device.compute_units, ceil_div(size, unit)) + 1)
     return list(dict.fromkeys(round_up(ceil_div(size, count), unit) for count in counts))
 

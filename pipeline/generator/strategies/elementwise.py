@@ -15,10 +15,10 @@ from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
 from .axes import places, regular, reshaped, stepping
-from .base import Strategy, ceil_div, power_of_two_above, power_of_two_below, round_up
+from .base import Strategy
+from .sizes import GPU_ACCESS_BYTES, ceil_div, group_size_up_to, power_of_two_above, round_up
 from .transposing import Transposing
 
-_GPU_ACCESS_BYTES = 16
 _UNALIGNED_LANES = 4
 """A GPU accesses rows that start anywhere one element at a time, so neighbouring items must stay close."""
 _CPU_ITEM_ELEMENTS = (16384, 2048, 131072)
@@ -44,8 +44,8 @@ class Elementwise(Strategy):
             return [cls(width, each // width, 1) for each in _CPU_ITEM_ELEMENTS for width in widths]
         tensors = [node.tensor for node in expr.loads(store.value for store in computation.stores)]
         streamed = [store.tensor for store in computation.stores] + [t for t in tensors if t.size >= size]
-        lanes = min(_GPU_ACCESS_BYTES // max(t.dtype.itemsize for t in streamed), power_of_two_above(size))
-        sizes = dict.fromkeys(power_of_two_below(min(device.max_work_group, most)) for most in (256, 128, 64))
+        lanes = min(GPU_ACCESS_BYTES // max(t.dtype.itemsize for t in streamed), power_of_two_above(size))
+        sizes = dict.fromkeys(group_size_up_to(most, device) for most in (256, 128, 64))
         row = regular(computation).coordinates[-1].size
         is_unaligned = row % lanes and 2 * lanes < row < size
         widths = dict.fromkeys((min(lanes, _UNALIGNED_LANES) if is_unaligned else lanes, lanes))
@@ -70,7 +70,10 @@ class Elementwise(Strategy):
         return [builder.launch("elementwise", entry, [groups], self.group_size, **values)]
 
     def _in_runs(self, computation: Map, period: int) -> tuple[Map, Sequence[int]]:
-        """Where to cut each row into loops of constant extent, in which the compiler settles tests and divisions."""
+        """Where to cut each row into loops of constant extent, in which the compiler settles tests and divisions.
+
+        A row of joined short ones repeats itself every `period` columns. Other rows are cut where a bound changes.
+        """
         *outer, column = computation.coordinates
         most = _MOST_REPEATED_OPERATIONS // len(expr.walk(store.value for store in computation.stores))
         period = math.lcm(period, self.lanes)
@@ -112,7 +115,7 @@ def _with_unclamped_interior(stores: Sequence[Store], column: Var) -> tuple[Stor
             return expr.guard([inside], expr.substitute(node.value, {node.var: node.unclamped}), node)
         return node
 
-    return expr.with_values(stores, expr.rewrite([store.value for store in stores], change))
+    return expr.rewrite_stores(stores, change)
 
 
 def _in_periods(computation: Map, period: int) -> Map:
@@ -120,8 +123,7 @@ def _in_periods(computation: Map, period: int) -> Map:
     *outer, column = computation.coordinates
     number, phase = Var("period", ceil_div(column.size, period)), Var("column", period)
     inside, at = (Bound(column.index, column.size),), {column: number.index * period + phase.index}
-    values = expr.restrict([store.value for store in computation.stores], inside)
-    stores = [replace(store, bounds=store.bounds + inside) for store in expr.with_values(computation.stores, values)]
+    stores = expr.restrict_stores(computation.stores, inside)
     return Map((*outer, number, phase), expr.substitute_stores(stores, at))
 
 

@@ -13,14 +13,22 @@ from ..dots import Arithmetic
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import operands
-from .base import Strategy, ceil_div, power_of_two_above, power_of_two_below, round_up
+from . import operands, products
+from .base import Strategy
+from .sizes import (
+    GPU_ACCESS_BYTES,
+    GPU_ITEMS_PER_UNIT,
+    ceil_div,
+    filled_parts,
+    group_size_up_to,
+    power_of_two_above,
+    power_of_two_below,
+    round_up,
+)
 
 _MOST_ROWS = 8
 _TAKES = f"takes up to {_MOST_ROWS} rows or columns, and a large operand that runs along"
-_GPU_ACCESS_BYTES = 16
-_GPU_ITEMS_PER_UNIT = 1024
-"""Enough loads in flight to cover the memory's latency."""
+_GPU_GROUP = 256
 
 
 def _oriented(problem: Contraction) -> Contraction:
@@ -32,13 +40,9 @@ def _is_served(problem: Contraction, along_k: bool) -> bool:
     return problem.m.size <= _MOST_ROWS and operands.runs_along(problem.rhs, problem.k) == along_k
 
 
-def _gpu_group_size(device: DeviceInfo) -> int:
-    return power_of_two_below(min(device.max_work_group, 256))
-
-
 def _parts(wanted: int, steps: int) -> int:
     """Up to `wanted` stretches of K, none empty and none of only a few steps."""
-    return ceil_div(steps, ceil_div(steps, max(min(wanted, steps // 4, 64), 1)))
+    return filled_parts(steps, max(min(wanted, steps // 4, 64), 1))
 
 
 @dataclass(frozen=True)
@@ -63,16 +67,16 @@ class RowDots(Strategy):
             return []
         problem = _oriented(computation)
         rows, n, k = problem.m.size, problem.n.size, problem.k.size
-        widest = device.vector_lanes if device.is_cpu else _GPU_ACCESS_BYTES // operands.item_bytes(problem.rhs)
+        widest = device.vector_lanes if device.is_cpu else GPU_ACCESS_BYTES // operands.item_bytes(problem.rhs)
         lanes = min(widest, power_of_two_above(k))
         if device.is_cpu:
             most = power_of_two_below(min(device.vector_registers * 3 // 4 // rows, 8))
             choices = dict.fromkeys(min(max(columns, 1), n) for columns in (most, most // 2))
             return [cls(lanes, c, 1, 1, min(ceil_div(2**16, c * k), ceil_div(n, c)), 1) for c in choices]
-        group_size = _gpu_group_size(device)
+        group_size = group_size_up_to(_GPU_GROUP, device)
         found = []
         for columns in dict.fromkeys(min(most, n) for most in (power_of_two_above(rows), 4, 2)):
-            wanted = ceil_div(_GPU_ITEMS_PER_UNIT * device.compute_units, problem.batch.size * ceil_div(n, columns))
+            wanted = ceil_div(GPU_ITEMS_PER_UNIT * device.compute_units, problem.batch.size * ceil_div(n, columns))
             team = min(max(power_of_two_above(wanted), 32), power_of_two_below(ceil_div(k, 2 * lanes)), group_size)
             found.append(cls(lanes, columns, team, group_size, 1, _parts(wanted // team, ceil_div(k, team * lanes))))
         return found
@@ -81,11 +85,11 @@ class RowDots(Strategy):
         problem = _oriented(computation)
         block_n = self.columns * self.repeats * self.group_size // self.team
         repeats = {"lhs": ceil_div(problem.n.size, self.columns), "rhs": 1}
-        problem, before = operands.without_costly_operands(problem, repeats, device, entry)
+        problem, before = products.without_costly_operands(problem, repeats, device, entry)
         problem = problem.with_zero_points_subtracted()
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         depth = round_up(ceil_div(k.size, self.parts), self.team * self.lanes)
-        split = operands.split_sum(problem, self.parts, device, entry)
+        split = products.split_sum(problem, self.parts, device, entry)
         builder = LaunchBuilder(device)
         padded_k = {k: depth * self.parts}
         builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.lanes, padded_k))
@@ -135,14 +139,14 @@ class RowSums(Strategy):
             wanted = min(ceil_div(2 * device.compute_units, blocks * problem.batch.size), k * problem.n.size // 2**17)
             unrolls = dict.fromkeys(min(most, power_of_two_below(k)) for most in (8, 4))
             return [cls(lanes, ceil_div(vectors, blocks), u, 1, 1, _parts(wanted, ceil_div(k, u))) for u in unrolls]
-        group_size = _gpu_group_size(device)
+        group_size = group_size_up_to(_GPU_GROUP, device)
         found = []
         for most in (8, 32, 4) if rows <= 4 else (32, 16, 8):
             width = min(power_of_two_above(vectors), most, group_size)
             team = min(group_size // width, power_of_two_above(k))
             unroll = min(8 if rows <= 4 else 4, power_of_two_below(k // team))
             items = problem.batch.size * round_up(vectors, width) * team
-            parts = _parts(_GPU_ITEMS_PER_UNIT * device.compute_units // items, ceil_div(k, team * unroll))
+            parts = _parts(GPU_ITEMS_PER_UNIT * device.compute_units // items, ceil_div(k, team * unroll))
             found.append(cls(lanes, 1, unroll, width, team, parts))
         return list(dict.fromkeys(found))
 
@@ -150,11 +154,11 @@ class RowSums(Strategy):
         problem = _oriented(computation)
         block_n = self.width * self.vectors * self.lanes
         repeats = {"lhs": ceil_div(problem.n.size, self.vectors * self.lanes), "rhs": 1}
-        problem, before = operands.without_costly_operands(problem, repeats, device, entry)
+        problem, before = products.without_costly_operands(problem, repeats, device, entry)
         problem = problem.with_zero_points_subtracted()
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         depth = round_up(ceil_div(k.size, self.parts), self.team * self.unroll)
-        split = operands.split_sum(problem, self.parts, device, entry)
+        split = products.split_sum(problem, self.parts, device, entry)
         builder = LaunchBuilder(device)
         padded_k = {k: depth * self.parts}
         builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.unroll, padded_k))

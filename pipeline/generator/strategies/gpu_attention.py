@@ -8,8 +8,8 @@ from ...core.device import DeviceInfo
 from ..program import Launch
 from ..source import LaunchBuilder
 from .attention import BlockedAttention, Folded
-from .base import ceil_div, power_of_two_above, round_up
 from .cpu_attention import CpuAttention
+from .sizes import ceil_div, evened, power_of_two_above, round_up
 
 _TILES = (
     # Items down and across, and the rows and keys of each. The largest go first.
@@ -84,7 +84,7 @@ class GpuAttention(BlockedAttention):
         columns = min(power_of_two_above(ceil_div(problem.column.size, across)), most_sums // rows, 16)
         tile = cls(down * rows, across * keys, 1, down, across, columns, 4, 4)
         for step in (32, 16, 8, 4):
-            depth_step = round_up(ceil_div(problem.depth.size, ceil_div(problem.depth.size, step)), 4)
+            depth_step = round_up(evened(problem.depth.size, step), 4)
             tile = replace(tile, depth_step=depth_step, key_step=min(step, tile.block_keys))
             if tile.local_bytes <= device.local_bytes:
                 return tile

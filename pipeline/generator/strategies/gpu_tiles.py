@@ -11,8 +11,9 @@ from ...core.index import Var
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import integers, operands
-from .base import Strategy, ceil_div, round_up
+from . import integers, operands, products
+from .base import Strategy
+from .sizes import ceil_div, round_up
 
 _QUAD = 4
 """Floats in the widest access to local memory. It is also the padding that spreads rows over banks."""
@@ -62,7 +63,7 @@ class GpuTiles(Strategy):
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
         if not isinstance(computation, Contraction):
             return []
-        computation = replace(computation, k=Var(computation.k.name, integers.words(computation, device)))
+        computation = replace(computation, k=Var(computation.k.name, integers.length_in_words(computation, device)))
         found = {cls(*tile, parts): rate for tile, rate in _TILES.items() for parts in _PARTS}
         legal = [tile for tile in found if tile._fits(computation, device)]
         return sorted(legal, key=lambda tile: tile._cycles(computation, device, found[tile]))
@@ -101,9 +102,9 @@ class GpuTiles(Strategy):
             ceil_div(computation.n.size, self.block_n),
         )
         problem, arithmetic, words = integers.in_words(computation, device, entry)
-        problem, before = operands.without_costly_operands(problem, {"lhs": blocks_n, "rhs": blocks_m}, device, entry)
+        problem, before = products.without_costly_operands(problem, {"lhs": blocks_n, "rhs": blocks_m}, device, entry)
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
-        split = operands.split_sum(problem, self.parts, device, entry)
+        split = products.split_sum(problem, self.parts, device, entry)
         builder = LaunchBuilder(device)
 
         sides = [

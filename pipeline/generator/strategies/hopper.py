@@ -14,10 +14,11 @@ from ..dots import Arithmetic
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import integers, matrix_units, operands, tensor_maps
-from .base import ceil_div
+from . import integers, matrix_units, products, tensor_maps
 from .matrix_units import Matrices, MatrixUnit
-from .tensor_maps import STEP_BYTES, PixelBoxes
+from .pixel_boxes import PixelBoxes
+from .sizes import ceil_div, filled_parts
+from .tensor_maps import STEP_BYTES
 
 _SHARED_BYTES = 227 * 1024
 _OTHER_SHARED_BYTES = 2048
@@ -58,7 +59,7 @@ class Hopper(MatrixUnit):
             for tile in found
             if tile.parts == 1
             or (
-                matrix_units.splits_evenly(steps, tile.parts)
+                filled_parts(steps, tile.parts) == tile.parts
                 and tile.blocks(problem) * tile.parts <= 2 * device.compute_units
             )
         ]
@@ -84,14 +85,14 @@ class Hopper(MatrixUnit):
         problem, launches = boxes.stored(device, entry) if boxes else (computation, [])
         problem, sums = integers.without_zero_points(problem, device, entry)
         launches += sums
-        split = operands.split_sum(problem, self.parts, device, entry)
+        split = products.split_sum(problem, self.parts, device, entry)
         batch, m, n, stores = problem.batch, problem.m, problem.n, split.stores
         if boxes:
             problem, lhs = boxes.mapped(problem, self.block_m)
             m, stores = boxes.in_box_order(stores, self.block_m)
         else:
             if not (left := _as_it_lies(problem.lhs, dtypes[0], m, problem.k)):
-                left, launch = matrix_units.stored(
+                left, launch = matrix_units.stored_along_k(
                     problem.lhs, dtypes[0], (batch, m, problem.k), 2, device, f"{entry}_lhs"
                 )
                 launches.append(launch)
@@ -99,7 +100,9 @@ class Hopper(MatrixUnit):
         k, right = problem.k, _rhs_as_it_lies(problem, dtypes[1])
         lanes = 2 if right else matrix_units.result_lanes(stores, n, self.block_n)
         if not right:
-            right, launch = matrix_units.stored(problem.rhs, dtypes[1], (batch, n, k), lanes, device, f"{entry}_rhs")
+            right, launch = matrix_units.stored_along_k(
+                problem.rhs, dtypes[1], (batch, n, k), lanes, device, f"{entry}_rhs"
+            )
             launches.append(launch)
         groups = min(self.blocks(computation) * self.parts, device.compute_units)
         builder = LaunchBuilder(device)

@@ -13,7 +13,7 @@ from ...core.tensor import Image
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from .base import ceil_div, power_of_two_below, round_up
+from .sizes import ceil_div, group_size_up_to, round_up
 
 
 def wants_image(operand: Expr) -> bool:
@@ -41,7 +41,7 @@ def through_image(operand: Load, device: DeviceInfo, entry: str) -> tuple[Load, 
     builder.load(
         "load_pixel", expr.load(tensor, row.index * column.size + column.index), Access((row, column), column, PIXEL)
     )
-    group_size = power_of_two_below(min(device.max_work_group, 64))
+    group_size = group_size_up_to(64, device)
     values = {"image": builder.written(image), "width": width}
     fill = builder.launch("fill_image", f"{entry}_image", [ceil_div(width, group_size), height], group_size, **values)
     return replace(operand, tensor=image), [fill]

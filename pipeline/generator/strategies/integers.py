@@ -11,15 +11,14 @@ from ...core import expr
 from ...core.computation import Contraction, Quantized
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
-from ...core.expr import Accumulator, Bound, Constant, Expr, Kind, Load, Store, apply
-from ...core.index import Index, Var
-from ...core.tensor import Tensor
+from ...core.expr import Accumulator, Constant, Expr, Kind, Load, apply
+from ...core.index import Var
 from .. import dots
 from ..dots import Arithmetic, Dot
 from ..program import Launch
-from . import convolution, operands
-from .base import ceil_div
+from . import convolution, operands, storing
 from .few_rows import RowDots, RowSums
+from .sizes import ceil_div
 
 _WIDENING_ROWS = 64
 """With fewer, widening a block of weights would take over a tenth of the time."""
@@ -39,14 +38,16 @@ def widens_weights(problem: Contraction, device: DeviceInfo) -> bool:
     return dot_for(problem, device).terms == 2 and expr.is_const(problem.rhs) and problem.m.size >= _WIDENING_ROWS
 
 
-def words(problem: Contraction, device: DeviceInfo) -> int:
-    """The length of K in the main loop."""
+def length_in_words(problem: Contraction, device: DeviceInfo) -> int:
+    """That of K in the main loop."""
     terms = dot_for(problem, device).terms
     return convolution.padded_terms(problem, terms) // terms
 
 
 @dataclass(frozen=True)
 class _Side:
+    """An operand whose values fit `dtype`, and the zero point that is yet to be subtracted. `kept` is m or n."""
+
     name: str
     value: Expr
     kept: Var
@@ -59,19 +60,18 @@ def in_words(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Cont
     dot = dot_for(problem, device)
     if dot is dots.PLAIN:
         return problem.with_zero_points_subtracted(), Arithmetic(problem.lhs.kind), []
-    problem, launches = _with_fitted_image(problem, dot, device, entry)
+    problem, image = _with_fitted_image(problem, dot, device, entry)
     lhs, rhs = _sides(problem, dot)
-    given = problem
-    problem, sums = _corrected(problem, lhs, rhs, device, entry)
-    launches += sums
+    corrected, sums = _corrected(problem, lhs, rhs, device, entry)
     word = Var(problem.k.name, ceil_div(problem.k.size, dot.terms))
-    left = _words(lhs, problem, word, dot, device, entry, launches)
-    if widens_weights(given, device):
-        right = _widened(given, word, device, entry, launches)
+    left, storing_left = _as_words(lhs, problem, word, dot, device, entry)
+    if widens_weights(problem, device):
+        right, storing_right = _widened_weights(problem, word, device, entry)
     else:
-        right = _words(rhs, problem, word, dot, device, entry, launches)
+        right, storing_right = _as_words(rhs, problem, word, dot, device, entry)
+    launches = [*image, *sums, *storing_left, *storing_right]
     signed = (lhs.dtype is not DType.U8, rhs.dtype is not DType.U8)
-    return replace(problem, k=word, lhs=left, rhs=right, patches=None), Arithmetic(Kind.INT, dot, signed), launches
+    return replace(corrected, k=word, lhs=left, rhs=right, patches=None), Arithmetic(Kind.INT, dot, signed), launches
 
 
 def _with_fitted_image(
@@ -111,18 +111,23 @@ def _sides(problem: Contraction, dot: Dot) -> tuple[_Side, _Side]:
 def _corrected(
     problem: Contraction, lhs: _Side, rhs: _Side, device: DeviceInfo, entry: str
 ) -> tuple[Contraction, list[Launch]]:
+    """The product of the sides as they are, whose stores subtract what the zero points add to the sum."""
     launches: list[Launch] = []
     total: Expr = Accumulator(Kind.INT)
     if not expr.is_zero(rhs.zero):
-        total = total - rhs.zero * _sums(lhs, problem, device, entry, launches)
+        row_sums, summing = _sums(lhs, problem, device, entry)
+        total -= rhs.zero * row_sums
+        launches += summing
     if not expr.is_zero(lhs.zero):
-        total = total - lhs.zero * (_sums(rhs, problem, device, entry, launches) - rhs.zero * problem.k.size)
+        column_sums, summing = _sums(rhs, problem, device, entry)
+        total -= lhs.zero * (column_sums - rhs.zero * problem.k.size)
+        launches += summing
     stores = expr.substitute_stores(problem.stores, {}, accumulator=total)
     return replace(problem, lhs=lhs.value, rhs=rhs.value, stores=stores, quantized=None), launches
 
 
 def _fitted(name: str, value: Expr, kept: Var, quantized: Quantized, dot: Dot, signed: bool | None) -> _Side:
-    """The operand in the dtype that the instruction takes."""
+    """The operand in the dtype that the instruction takes: 16 bits, or bytes that may have to be `signed` or not."""
     zero = quantized.zero
     if dot.terms == 2:
         if _is_small(zero):
@@ -142,56 +147,57 @@ def _is_small(zero: Expr) -> bool:
     return isinstance(zero, Load) and zero.dtype.itemsize == 1
 
 
-def _sums(side: _Side, problem: Contraction, device: DeviceInfo, entry: str, launches: list[Launch]) -> Expr:
+def _sums(side: _Side, problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Expr, list[Launch]]:
     """The operand summed over K: its product with a row of ones."""
-    batch = operands.own_batch(side.value, problem.batch)
-    tensor = Tensor(f"sums of {side.name}", (batch.size, side.kept.size), DType.S32, const=expr.is_const(side.value))
-    offset = tensor.offset([batch.index, side.kept.index])
-    store = Store(tensor, offset, Accumulator(Kind.INT))
+    batch = storing.own_batch(side.value, problem.batch)
+    sums = storing.scratch(f"sums of {side.name}", (batch, side.kept), DType.S32, expr.is_const(side.value))
+    store = storing.store_at(sums, Accumulator(Kind.INT))
     summing = Contraction(batch, Var("one", 1), side.kept, problem.k, Constant(Kind.INT, 1), side.value, (store,))
     strategy = [*RowDots.candidates(summing, device), *RowSums.candidates(summing, device)][0]
-    launches += strategy.launches(summing, device, f"{entry}_{side.name}_sums")
-    return expr.load(tensor, offset)
+    return sums, strategy.launches(summing, device, f"{entry}_{side.name}_sums")
 
 
-def _widened(problem: Contraction, word: Var, device: DeviceInfo, entry: str, launches: list[Launch]) -> Expr:
+def _widened_weights(problem: Contraction, word: Var, device: DeviceInfo, entry: str) -> tuple[Expr, list[Launch]]:
     """rhs as pairs of 16-bit values, made of pairs of bytes that are stored once in panels."""
     assert problem.quantized
-    k, given = problem.k, problem.quantized[1]
+    given = problem.quantized[1]
+    # Stored without a sign, a byte is widened by a mask alone.
     bias = 128 if given.dtype is DType.S8 else 0
-    low, high = (
-        expr.guard([Bound(position, k.size)], expr.substitute(problem.rhs, {k: position})) + bias
-        for position in (word.index * 2, word.index * 2 + 1)
-    )
-    pairs = apply("wrap_s16", low + high * 256)
-    stored = operands.stored_in_panels(pairs, problem.batch, word, problem.n, _PANEL, device, f"{entry}_rhs", DType.S16)
-    launches.append(stored.launch)
+    first, second = (expr.at_or_zero(problem.rhs, problem.k, word.index * 2 + term) + bias for term in range(2))
+    pairs = apply("wrap_s16", first + second * 256)
+    stored = storing.in_panels(pairs, problem.batch, word, problem.n, _PANEL, device, f"{entry}_rhs", DType.S16)
+    # As in `_fitted`, a large zero point stays for `_corrected`.
     zero = given.zero + bias if _is_small(given.zero) else Constant(Kind.INT, bias)
     low, high = (apply("and", byte, 255) - zero for byte in (stored.load, apply("shift_right", stored.load, 8)))
-    return apply("and", low, 0xFFFF) + apply("shift_left", high, 16)
+    return apply("and", low, 0xFFFF) + apply("shift_left", high, 16), [stored.launch]
 
 
-def _words(
-    side: _Side, problem: Contraction, word: Var, dot: Dot, device: DeviceInfo, entry: str, launches: list[Launch]
-) -> Expr:
+def _as_words(
+    side: _Side, problem: Contraction, word: Var, dot: Dot, device: DeviceInfo, entry: str
+) -> tuple[Expr, list[Launch]]:
     """The operand with `dot.terms` consecutive values of K in each word, and zeros past the end of K."""
-    k, value = problem.k, side.value
-
-    def at(position: Index) -> Expr:
-        return expr.guard([Bound(position, k.size)], expr.substitute(side.value, {k: position}))
-
+    k = problem.k
+    if operands.lies_in_units(side.value, side.dtype, k, dot.terms):
+        return _read_as_words(side.value, k, word, dot.terms), []
     # A CPU's register tile reads whole rows of lhs, so it wants them stored.
-    is_in_words = operands.lies_in_units(value, side.dtype, k, dot.terms)
-    if not (is_in_words or operands.runs_along(value, k) or (device.is_cpu and side.name == "lhs")):
-        bits = 32 // dot.terms
-        fields = [apply("and", at(word.index * dot.terms + term), 2**bits - 1) for term in range(dot.terms)]
-        return reduce(Expr.__add__, (apply("shift_left", field, bits * term) for term, field in enumerate(fields)))
-    if not is_in_words:
-        k = Var("padded", word.size * dot.terms)
-        value = expr.guard([Bound(k.index, problem.k.size)], expr.substitute(value, {problem.k: k.index}))
-        stored = operands.stored_plainly(value, problem.batch, side.kept, k, device, f"{entry}_{side.name}", side.dtype)
-        launches.append(stored.launch)
-        value = stored.load
-    first = expr.substitute(value, {k: word.index * dot.terms})
+    if operands.runs_along(side.value, k) or (device.is_cpu and side.name == "lhs"):
+        padded = Var("padded", word.size * dot.terms)
+        value = expr.at_or_zero(side.value, k, padded.index)
+        name = f"{entry}_{side.name}"
+        stored = storing.as_matrices(value, problem.batch, side.kept, padded, device, name, side.dtype)
+        return _read_as_words(stored.load, padded, word, dot.terms), [stored.launch]
+    return _shifted_together(side.value, k, word, dot.terms), []
+
+
+def _read_as_words(operand: Load, k: Var, word: Var, terms: int) -> Load:
+    first = expr.substitute(operand, {k: word.index * terms})
     assert isinstance(first, Load)
-    return replace(first, offset=first.offset // dot.terms, as_words=True)
+    return replace(first, offset=first.offset // terms, as_words=True)
+
+
+def _shifted_together(operand: Expr, k: Var, word: Var, terms: int) -> Expr:
+    """For values of K that lie apart."""
+    bits = 32 // terms
+    values = (expr.at_or_zero(operand, k, word.index * terms + term) for term in range(terms))
+    fields = (apply("shift_left", apply("and", value, 2**bits - 1), bits * term) for term, value in enumerate(values))
+    return reduce(Expr.__add__, fields)

@@ -14,9 +14,10 @@ from ...core.expr import Bound, Expr, Load, Store
 from ...core.index import Index, Var
 from ...core.tensor import Tensor
 from ..program import Launch
-from . import operands
-from .base import Strategy, ceil_div, round_up
+from . import operands, storing
+from .base import Strategy
 from .elementwise import map_launch
+from .sizes import ceil_div, round_up
 
 ROW_ALIGNMENT = 16
 _SECTOR_BYTES = 32
@@ -77,10 +78,6 @@ def result_lanes(stores: tuple[Store, ...], n: Var, columns: int) -> int:
     return max(math.gcd(widest, n.size, columns // 4), 2)
 
 
-def splits_evenly(steps: int, parts: int) -> bool:
-    return ceil_div(steps, ceil_div(steps, parts)) == parts
-
-
 def split_cycles(problem: Contraction, parts: int, device: DeviceInfo) -> float:
     """The second launch, and the partial sums' way through the L2 cache."""
     results = problem.batch.size * problem.m.size * problem.n.size
@@ -120,13 +117,14 @@ def as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | Non
     return None
 
 
-def stored(
+def stored_along_k(
     operand: Expr, dtype: DType, axes: tuple[Var, Var, Var], lanes: int, device: DeviceInfo, entry: str
 ) -> tuple[Matrices, Launch]:
     """Writes the operand along K, padded with zeros. Rows are shuffled for `lanes`, as blocks.cl expects."""
     batch, kept, k = axes
-    batch = operands.own_batch(operand, batch)
+    batch = storing.own_batch(operand, batch)
     row = Var("row", round_up(kept.size, 4 * lanes))
+    # A thread's pairs of columns, eight apart in the instruction's result, are `lanes` neighbours in the product's.
     within = row.index % (4 * lanes)
     source = row.index // (4 * lanes) * (4 * lanes) + within % 8 // 2 * lanes + within // 8 * 2 + within % 2
     columns = round_up(k.size, _LINE_BYTES // dtype.itemsize)

@@ -13,9 +13,9 @@ from ..dots import Arithmetic
 from ..hooks import Access
 from ..program import Launch
 from ..source import Address, LaunchBuilder
-from . import convolution, integers, matrix_units, operands
-from .base import ceil_div, round_up
+from . import convolution, integers, matrix_units, operands, products
 from .matrix_units import MatrixUnit
+from .sizes import ceil_div, filled_parts, round_up
 
 _STEP_BYTES = 64
 _CHUNK_BYTES = 16
@@ -53,7 +53,7 @@ class Mma(MatrixUnit):
             tile
             for tile in found
             if tile.group_size <= device.max_work_group
-            and matrix_units.splits_evenly(steps, tile.parts)
+            and filled_parts(steps, tile.parts) == tile.parts
             and (tile.parts == 1 or tile.blocks(problem) * tile.parts <= 8 * device.compute_units)
         ]
         return sorted(legal, key=lambda tile: tile._cycles(problem, steps, found[tile], device))
@@ -86,12 +86,14 @@ class Mma(MatrixUnit):
                 # Read so few times, it costs less to compute on its way through the registers than to store.
                 builder.load(f"load_{name}", operand, Access((batch, kept, k), k, chunk, {k: step}))
             else:
-                matrices, launch = matrix_units.stored(operand, dtype, (batch, kept, k), 2, device, f"{entry}_{name}")
+                matrices, launch = matrix_units.stored_along_k(
+                    operand, dtype, (batch, kept, k), 2, device, f"{entry}_{name}"
+                )
                 padded = Var(k.name, matrices.columns)
                 address = _chunk_address(matrices.element(kept, padded), kept, padded, step, builder)
                 launches.append(launch)
             sides.append({"name": name, "block": block, "size": kept.size, "address": address})
-        split = operands.split_sum(problem, self.parts, device, entry)
+        split = products.split_sum(problem, self.parts, device, entry)
         lanes = matrix_units.result_lanes(split.stores, n, self.warp_n)
         results = Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
         builder.finish("finish", split.stores, results)

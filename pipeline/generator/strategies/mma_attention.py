@@ -11,8 +11,8 @@ from ..program import Launch
 from ..source import LaunchBuilder
 from . import operands
 from .attention import BlockedAttention, Folded
-from .base import ceil_div, round_up
 from .mma import Mma
+from .sizes import ceil_div, round_up
 
 _FRAGMENT = 16
 _CHUNK = 8

@@ -8,19 +8,17 @@ from typing import ClassVar, Self
 from ...core import expr
 from ...core.computation import Pass, Rows, identity
 from ...core.device import DeviceInfo
-from ...core.dtypes import DType
 from ...core.expr import Accumulator, Expr, Kind, Load, Store
-from ...core.index import Index, Var, ravel
-from ...core.tensor import Tensor
+from ...core.index import Index, Var
 from .. import syntax
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
+from . import storing
 from .axes import periods
-from .base import Strategy, ceil_div, power_of_two_above
+from .base import Strategy
 from .operands import largest_load
-
-WARP = 32
+from .sizes import WARP, ceil_div, power_of_two_above
 
 
 def regular_run(problem: Rows, var: Var) -> int:
@@ -32,8 +30,8 @@ def regular_run(problem: Rows, var: Var) -> int:
 @dataclass(frozen=True)
 class Passes(Strategy):
     """A work-group is `teams` teams of `team` items. A team takes `span` rows at once, `repeats` times over.
-    Both are 1 for a team of several, whose local memory serves one row.
 
+    Both are 1 for a team of several, whose local memory serves one row.
     Its items take a row's vectors in turn, `unroll` at a time. If it `keeps` their values, memory is read once.
     Where a row is cut into `parts`, each pass is a launch, and another combines its partial results.
     """
@@ -62,6 +60,10 @@ class Passes(Strategy):
     def launches(self, computation: Rows, device: DeviceInfo, entry: str) -> list[Launch]:
         if self.parts == 1:
             return [self._launch(computation, device, entry)]
+        return self._launches_in_parts(computation, device, entry)
+
+    def _launches_in_parts(self, computation: Rows, device: DeviceInfo, entry: str) -> list[Launch]:
+        """Two for each pass, and one more to store each column's result."""
         launches, kind = [], computation.element.kind
         # Nothing lasts from launch to launch but the totals, so each computes the values again from the elements.
         known = {Rows.VALUE: computation.element}
@@ -73,10 +75,10 @@ class Passes(Strategy):
             passes = (Pass(_value(kind), term, each.combine, Accumulator(kind)),)
             terms = Rows(computation.row, computation.column, known[Rows.VALUE], passes, True, (store,))
             if computation.collapses and each is computation.passes[-1]:
-                stores = _stores_given(computation.stores, known | {name: _totals(kind, 1)[0]})
+                stores = _stores_given(computation.stores, known | {name: _total(kind)})
             else:
                 known[name] = total = _scratch(computation, "totals", computation.row)
-                stores = (Store(total.tensor, total.offset, _totals(kind, 1)[0]),)
+                stores = (storing.store_at(total, _total(kind)),)
             launches += [
                 self._launch(terms, device, f"{entry}_parts{number}"),
                 self._for_partials()._launch(replace(partials, stores=stores), device, f"{entry}_{name}"),
@@ -94,9 +96,10 @@ class Passes(Strategy):
         column = replace(problem.column, size=self.parts)
         element = expr.substitute(partial, {part: column.index})
         rows = Rows(problem.row, column, element, (replace(each, value=_value(kind), term=_value(kind)),), True)
-        return Store(partial.tensor, partial.offset, _totals(kind, 1)[0]), rows
+        return storing.store_at(partial, _total(kind)), rows
 
     def _for_partials(self) -> Self:
+        """The settings for the short rows of the parts' results, in work-groups of the same size."""
         team = min(self.team, power_of_two_above(self.parts))
         lanes = self.lanes if self.across else 1
         return replace(self, lanes=lanes, team=team, teams=self.teams * self.team // team, parts=1)
@@ -104,7 +107,8 @@ class Passes(Strategy):
     def _launch(self, problem: Rows, device: DeviceInfo, entry: str) -> Launch:
         walk, builder, kind = _Walk(self, problem), LaunchBuilder(device), problem.element.kind
         value, first, second = _value(kind), Accumulator(kind, "first"), Accumulator(kind, "second")
-        totals, result_lanes = _totals(kind, len(problem.passes)), self.lanes if self.across else 1
+        totals = [_total(kind, number) for number in range(len(problem.passes))]
+        result_lanes = self.lanes if self.across else 1
         builder.load("load", expr.substitute(problem.element, walk.in_runs), walk.access())
         for number, each in enumerate(problem.passes):
             earlier, combined = totals[:number], expr.apply(each.combine, first, second)
@@ -136,7 +140,11 @@ class Passes(Strategy):
 
 
 class _Walk:
-    """How the loop goes through a problem. The lanes' axis is cut into regular runs, so that no vector spans two."""
+    """How the loop goes through a problem. The lanes' axis is cut into regular runs, so that no vector spans two.
+
+    `outer` numbers the runs, and `inner` counts within one. An item takes `steps` along its part of a row. The first
+    `whole_steps` lie inside the row, and the first `looped_steps` of those fill the unrolled loop.
+    """
 
     def __init__(self, tile: Passes, problem: Rows) -> None:
         self._tile, self._problem = tile, problem
@@ -151,8 +159,9 @@ class _Walk:
         self.blocks = ceil_div(self.rows, tile.teams * tile.span * tile.repeats)
         self.steps = ceil_div(columns, tile.parts * tile.team)
         # With the last step on its own, the compiler drops the hooks' tests from the others.
-        self.whole = self.steps - (self.steps * tile.team * (1 if tile.across else tile.lanes) > problem.column.size)
-        self.looped = self.whole - self.whole % tile.unroll
+        overruns = self.steps * tile.team * (1 if tile.across else tile.lanes) > problem.column.size
+        self.whole_steps = self.steps - overruns
+        self.looped_steps = self.whole_steps - self.whole_steps % tile.unroll
 
     def access(self, *takes: Accumulator) -> Access:
         tile, row, column = self._tile, self._problem.row, self._problem.column
@@ -176,14 +185,13 @@ def _value(kind: Kind) -> Accumulator:
     return Accumulator(kind, Rows.VALUE)
 
 
-def _totals(kind: Kind, count: int) -> list[Accumulator]:
-    return [Accumulator(kind, Rows.total_name(number)) for number in range(count)]
+def _total(kind: Kind, number: int = 0) -> Accumulator:
+    return Accumulator(kind, Rows.total_name(number))
 
 
 def _scratch(problem: Rows, name: str, *coordinates: Var) -> Load:
-    shape, dtype = tuple(var.size for var in coordinates), DType.S32 if problem.element.kind is Kind.INT else DType.F32
-    tensor = Tensor(name, shape, dtype, const=all(store.tensor.const for store in problem.stores))
-    return expr.load(tensor, ravel([var.index for var in coordinates], shape))
+    is_const = all(store.tensor.const for store in problem.stores)
+    return storing.scratch(name, coordinates, problem.element.kind.dtype, is_const)
 
 
 def _given(value: Expr, known: Mapping[str, Expr]) -> Expr:

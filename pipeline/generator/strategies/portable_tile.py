@@ -13,8 +13,9 @@ from ..dots import BY_NAME, Arithmetic
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from . import images, integers, operands
-from .base import Strategy, ceil_div, power_of_two_below
+from . import images, integers, operands, products
+from .base import Strategy
+from .sizes import ceil_div, group_size_up_to
 
 _DEFAULT = 4
 
@@ -63,7 +64,7 @@ class PortableTile(Strategy):
         problem, arithmetic, launches = computation, Arithmetic(computation.lhs.kind), list[Launch]()
         if self._multiplies_words(computation, device):
             problem, arithmetic, launches = integers.in_words(computation, device, entry)
-        problem, stored = operands.without_costly_operands(problem, {"lhs": tiles_n, "rhs": tiles_m}, device, entry)
+        problem, stored = products.without_costly_operands(problem, {"lhs": tiles_n, "rhs": tiles_m}, device, entry)
         launches += stored
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         lhs, rhs = _packing(problem.lhs), _packing(problem.rhs)
@@ -93,7 +94,7 @@ class PortableTile(Strategy):
             stores = expr.substitute_stores(problem.stores, {n: first.index})
             builder.finish("finish_partial", stores, Access((batch, m, first), first, self.n0, {m: self.m0}))
         builder.compute(problem, arithmetic, self.n0)
-        group_size = power_of_two_below(min(device.max_work_group, 8 if device.is_cpu else 64))
+        group_size = group_size_up_to(8 if device.is_cpu else 64, device)
         groups = ceil_div(batch.size * tiles_m * tiles_n, group_size)
         values = {"tile": self, "shifts": shifts, "lhs_along_k": lhs_along_k, "rhs_along_k": rhs_along_k}
         return [*launches, builder.launch("portable_tile", entry, [groups], group_size, **values)]

@@ -9,16 +9,21 @@ from ...core.computation import Computation, Rows
 from ...core.device import DeviceInfo
 from ...core.index import Var
 from . import operands
-from .base import ceil_div, power_of_two_above, power_of_two_below
-from .passes import WARP, Passes, regular_run
+from .passes import Passes, regular_run
+from .sizes import (
+    GPU_ACCESS_BYTES,
+    GPU_ITEMS_PER_UNIT,
+    WARP,
+    ceil_div,
+    filled_parts,
+    power_of_two_above,
+    power_of_two_below,
+)
 
 _CPU_KEPT_ELEMENTS = 2**17
 _CPU_ITEM_ELEMENTS = 2**14
 _CPU_LAUNCH_ELEMENTS = 2**18
 """One core reads this many in the time that a launch costs."""
-_GPU_ACCESS_BYTES = 16
-_GPU_ITEMS_PER_UNIT = 1024
-"""Enough loads in flight to cover the memory's latency."""
 _GPU_KEPT_ELEMENTS = 32
 """Per item. NVIDIA's cards have the registers for twice as many."""
 
@@ -68,10 +73,10 @@ class _Oriented(Passes):
         if not problem.collapses and steps * self.lanes <= _GPU_KEPT_ELEMENTS * (2 if device.inline_ptx else 1):
             return [replace(self, keeps=True)]
         items = ceil_div(rows, self.teams) * self.teams * self.team
-        parts = min(_GPU_ITEMS_PER_UNIT * device.compute_units // items, steps // self.unroll)
+        parts = min(GPU_ITEMS_PER_UNIT * device.compute_units // items, steps // self.unroll)
         if parts < 2:
             return [self]
-        whole, split = replace(self, unroll=8), replace(self, parts=ceil_div(steps, ceil_div(steps, parts)))
+        whole, split = replace(self, unroll=8), replace(self, parts=filled_parts(steps, parts))
         # A launch costs about as much as 64 steps.
         return [split, whole] if parts >= 4 and steps > 64 * len(problem.passes) else [whole, split]
 
@@ -146,7 +151,7 @@ def _lanes(problem: Rows, var: Var, device: DeviceInfo) -> int:
         return min(device.vector_lanes, power_of_two_above(regular_run(problem, var)))
     # A GPU splits a vector that is not aligned, and single elements are better shared among neighbouring items.
     offset = operands.largest_load(problem.element).offset
-    lanes = min(_GPU_ACCESS_BYTES // operands.item_bytes(problem.element), power_of_two_below(_run(problem, var)))
+    lanes = min(GPU_ACCESS_BYTES // operands.item_bytes(problem.element), power_of_two_below(_run(problem, var)))
     while not offset.substitute({var: Var("vector", ceil_div(var.size, lanes)).index * lanes}).is_multiple_of(lanes):
         lanes //= 2
     return lanes
@@ -159,4 +164,4 @@ def _group_size(device: DeviceInfo, lanes: int) -> int:
 
 def _filling_team(rows: int, device: DeviceInfo) -> int:
     """The team with which these rows half fill the device."""
-    return power_of_two_above(ceil_div(_GPU_ITEMS_PER_UNIT * device.compute_units, 2 * rows))
+    return power_of_two_above(ceil_div(GPU_ITEMS_PER_UNIT * device.compute_units, 2 * rows))

@@ -13,8 +13,9 @@ from .. import syntax
 from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
-from .axes import places, regular, stepping
-from .base import Strategy, ceil_div, evened, power_of_two_below
+from .axes import Loop, places, regular, stepping
+from .base import Strategy
+from .sizes import GPU_ACCESS_BYTES, WARP, ceil_div, evened, group_size_up_to, power_of_two_below
 
 _LEAST_ROWS, _LEAST_COLUMNS = 4, 8
 _MOST_OPERANDS = 4
@@ -22,8 +23,6 @@ _MOST_LANES = 8
 _CPU_BLOCKS = [(8, 8), (2, 32), (32, 2)]
 _CPU_ITEM_ELEMENTS = 32768
 _GPU_RUN_BYTES = 64
-_GPU_WARP = 32
-_GPU_ACCESS_BYTES = 16
 _GPU_GROUP = 128
 
 
@@ -84,9 +83,9 @@ class Transposing(Strategy):
             columns = _aligned_lanes(store.offset, column, store.tensor.dtype.itemsize)
             # Narrow stores go side by side, so each item reads a longer run to use what it has fetched.
             rows = max(rows, min(_MOST_LANES // columns, power_of_two_below(row.size)))
-            across = min(_GPU_RUN_BYTES // (columns * store.tensor.dtype.itemsize), _GPU_WARP)
+            across = min(_GPU_RUN_BYTES // (columns * store.tensor.dtype.itemsize), WARP)
             blocks = [(_GPU_GROUP // each, each) for each in (across, 2 * across)]
-            per_item, group_size = 1, power_of_two_below(min(device.max_work_group, _GPU_GROUP))
+            per_item, group_size = 1, group_size_up_to(_GPU_GROUP, device)
         tiles = ceil_div(row.size, rows), ceil_div(column.size, columns)
         found = (
             cls(rows, columns, evened(tiles[0], down), evened(tiles[1], across), per_item, group_size)
@@ -105,12 +104,10 @@ class Transposing(Strategy):
         }
         for number, load in enumerate(turned):
             builder.load(f"read{number}", load, Access(coordinates, row, self.rows, {column: self.columns}))
-        stores = crossing.computation.stores
-        values = expr.rewrite([store.value for store in stores], lambda node: turned.get(node, node))
-        stores = expr.with_values(stores, values)
+        stores = expr.rewrite_stores(crossing.computation.stores, lambda node: turned.get(node, node))
         builder.finish("finish", stores, Access(coordinates, column, self.columns, {row: self.rows}))
         axes = [stepping(var, blocks.get(var, 1)) for var in coordinates]
-        axes += [("down", self.down, self.rows), ("across", self.across, self.columns)]
+        axes += [Loop("down", self.down, self.rows), Loop("across", self.across, self.columns)]
         groups = ceil_div(places(axes), self.tiles_per_item * self.group_size)
         kinds = [syntax.OUTSIDE_HOOKS[load.kind] for load in turned]
         facts = {"tile": self, "axes": axes, "coordinates": coordinates, "row": row, "column": column, "kinds": kinds}
@@ -120,5 +117,5 @@ class Transposing(Strategy):
 def _aligned_lanes(offset: Index, along: Var, item_bytes: int) -> int:
     """The most that a GPU can move in one access."""
     start = offset - along.index
-    most = min(_GPU_ACCESS_BYTES // item_bytes, _MOST_LANES)
+    most = min(GPU_ACCESS_BYTES // item_bytes, _MOST_LANES)
     return math.gcd(most, along.size, start.constant, *(factor for _, factor in start.terms))

@@ -8,11 +8,10 @@ from ...core.computation import Window
 from ...core.device import DeviceInfo
 from ...core.dtypes import DType
 from ...core.expr import Accumulator, Apply, Constant, Expr, Kind, Load, Position, apply
-from ...core.index import Index
 from .. import dots
 from ..dots import Arithmetic
 from ..program import Launch
-from . import operands
+from . import operands, storing
 
 WORD = 4
 """Bytes, and so channels."""
@@ -27,18 +26,18 @@ def with_stored_operands(window: Window, along_x: bool, device: DeviceInfo, entr
     if overlaps and (is_crosswise or operands.is_costly(patches.pixel)):
         inner = (patches.channel, patches.y, patches.x) if along_x else (patches.y, patches.x, patches.channel)
         dtype = patches.pixel.dtype if isinstance(patches.pixel, Load) else None
-        stored = operands.stored_densely(patches.pixel, (patches.image, *inner), device, f"{entry}_x", dtype)
+        stored = storing.densely(patches.pixel, (patches.image, *inner), device, f"{entry}_x", dtype)
         window = replace(window, patches=replace(patches, pixel=stored.load))
         launches.append(stored.launch)
     if window.weight and operands.is_costly(window.weight):
         coordinates = (window.tap_y, window.tap_x, patches.channel)
-        stored = operands.stored_densely(window.weight, coordinates, device, f"{entry}_w")
+        stored = storing.densely(window.weight, coordinates, device, f"{entry}_w")
         window = replace(window, weight=stored.load)
         launches.append(stored.launch)
     return window, launches
 
 
-def _bytes(window: Window) -> tuple[Load, int] | None:
+def _plain_bytes(window: Window) -> tuple[Load, int] | None:
     """The load and the zero point of pixels that are no more than that."""
     match window.patches.pixel:
         case Load() as pixel:
@@ -51,7 +50,7 @@ def _bytes(window: Window) -> tuple[Load, int] | None:
 
 
 def fits_words(window: Window, device: DeviceInfo) -> bool:
-    found, weight, dot = _bytes(window), window.weight, dots.BY_NAME.get(device.integer_dot)
+    found, weight, dot = _plain_bytes(window), window.weight, dots.BY_NAME.get(device.integer_dot)
     if not (found and isinstance(weight, Load) and weight.dtype.itemsize == 1 and weight.tensor.const):
         return False
     return bool(
@@ -72,7 +71,7 @@ def in_words(window: Window, device: DeviceInfo, entry: str) -> tuple[Window, Ar
 
     The padding holds the zero point, which leaves the loop: sum((x - zero) * w) = sum(x * w) - zero * sum(w).
     """
-    found, weight, patches = _bytes(window), window.weight, window.patches
+    found, weight, patches = _plain_bytes(window), window.weight, window.patches
     assert found
     assert isinstance(weight, Load)
     (pixel, zero), channel = found, patches.channel
@@ -80,15 +79,11 @@ def in_words(window: Window, device: DeviceInfo, entry: str) -> tuple[Window, Ar
     padding = Constant(Kind.INT, int.from_bytes(bytes([zero & 0xFF]) * WORD, signed=True))
     patches = replace(patches, pixel=replace(pixel, offset=first // WORD, as_words=True), padding=padding)
     placed = apply("shift_left", apply("and", weight, 0xFF), Position(Kind.INT, channel.index % WORD * 8))
-    weights = operands.stored_densely(placed, (window.tap_y, window.tap_x, channel), device, f"{entry}_w")
+    weights = storing.densely(placed, (window.tap_y, window.tap_x, channel), device, f"{entry}_w")
     stores, launches = window.stores, [weights.launch]
     if zero:
-        taps: list[Expr] = [
-            expr.substitute(weight, {window.tap_y: Index(constant=y), window.tap_x: Index(constant=x)})
-            for y in range(window.tap_y.size)
-            for x in range(window.tap_x.size)
-        ]
-        excess = operands.stored_densely(reduce(Expr.__add__, taps) * zero, (channel,), device, f"{entry}_sums")
+        taps = [tap for row in expr.unrolled(weight, window.tap_y) for tap in expr.unrolled(row, window.tap_x)]
+        excess = storing.densely(reduce(Expr.__add__, taps) * zero, (channel,), device, f"{entry}_sums")
         stores = expr.substitute_stores(stores, {}, accumulator=Accumulator(Kind.INT) - excess.load)
         launches.append(excess.launch)
     arithmetic = Arithmetic(Kind.INT, dots.BY_NAME[device.integer_dot], _signs(pixel, weight))

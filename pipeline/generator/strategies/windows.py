@@ -16,14 +16,15 @@ from ..hooks import Access
 from ..program import Launch
 from ..source import LaunchBuilder
 from . import operands, window_operands
-from .axes import Axis, places, stepping
-from .base import Strategy, ceil_div, evened, power_of_two_below, round_up
+from .axes import Loop, places, stepping
+from .base import Strategy
+from .sizes import GPU_ACCESS_BYTES, ceil_div, evened, group_size_up_to, power_of_two_below, round_up
 
 _MOST_UNROLLED_TAPS = 25
 _FEW_CHANNELS = 3
 _CPU_ITEM_TERMS = 2**18
 _GPU_GROUP = 128
-_GPU_ITEMS_PER_UNIT = 256
+_FEWEST_ITEMS_PER_UNIT = 256
 """With fewer, a GPU is better off with smaller tiles."""
 
 
@@ -63,7 +64,10 @@ class _Reach:
 
 @dataclass(frozen=True)
 class Windows(Strategy):
-    """A tile is `rows` by `columns` vectors of results."""
+    """A tile is `rows` by `columns` vectors of results.
+
+    Its lanes go along the channels, or `along_x`. `in_words`, 8-bit pixels go through a dot-product instruction.
+    """
 
     name = "windows"
     along_x: bool
@@ -87,7 +91,7 @@ class Windows(Strategy):
             tiles = ((7, 2), (4, 2), (7, 1), (2, 2))
             found[:0] = [cls._fitted(computation, device, False, True, window_operands.WORD, *tile) for tile in tiles]
         if not device.is_cpu:
-            enough = device.compute_units * _GPU_ITEMS_PER_UNIT
+            enough = device.compute_units * _FEWEST_ITEMS_PER_UNIT
             found.sort(key=lambda each: -min(places(each._axes(computation)), enough))
         return list(dict.fromkeys(found))
 
@@ -99,7 +103,7 @@ class Windows(Strategy):
         columns = evened(ceil_div(window.column.size, lanes if along_x else 1), columns)
         terms = rows * columns * lanes * window.tap_y.size * window.tap_x.size
         per_item = ceil_div(_CPU_ITEM_TERMS, terms) if device.is_cpu else 1
-        group_size = 1 if device.is_cpu else power_of_two_below(min(device.max_work_group, _GPU_GROUP))
+        group_size = 1 if device.is_cpu else group_size_up_to(_GPU_GROUP, device)
         return cls(along_x, in_words, lanes, rows, columns, per_item, group_size)
 
     def _reaches(self, window: Window) -> tuple[_Reach, _Reach]:
@@ -112,7 +116,7 @@ class Windows(Strategy):
             _Reach(across, window.column, self.columns, self.lanes if self.along_x else 1, columns),
         )
 
-    def _axes(self, window: Window) -> list[Axis]:
+    def _axes(self, window: Window) -> list[Loop]:
         image, channel = window.patches.image, window.patches.channel
         plane = [stepping(reach.output, reach.outputs) for reach in self._reaches(window)]
         channels = stepping(channel, 1 if self.along_x else self.lanes)
@@ -205,7 +209,7 @@ def _gpu_tiles(window: Window, device: DeviceInfo, along_x: bool) -> list[tuple[
     if along_x:
         return [(1, 4, 2), (1, 2, 2), (1, 4, 1), (1, 1, 1)]
     item_bytes = operands.item_bytes(window.patches.pixel)
-    wide = min(16 // item_bytes, 8)
+    wide = min(GPU_ACCESS_BYTES // item_bytes, 8)
     tiles = [(wide, 2, 1), (4, 2, 2), (4, 7, 1), (wide, 1, 1), (2, 1, 1)]
     if window.weight:
         reusing = (2, 7, 2) if window.tap_y.size * window.tap_x.size <= _MOST_UNROLLED_TAPS else (2, 2, 7)
