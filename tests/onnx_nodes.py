@@ -18,10 +18,7 @@ FROZEN = {
     *("scales", "sizes", "roi", "ratio", "training_mode"),
 }
 """The inputs that give shapes, axes or modes, by their names in ONNX's schemas. They become constants."""
-INEXACT = ("test_geglu", "test_logsoftmax_small_log_probability_float32", "test_sce_small_loss_float32")
-"""They ask for relative accuracy in results near 0, where gelu and softmax promise an absolute one. They never pass
-by this: a miss of up to 1e-6 is counted apart, and a larger one is wrong."""
-STATUSES = ("passed", "folded", "inexact", "refused", "wrong")
+STATUSES = ("passed", "folded", "refused", "wrong")
 
 
 def node_tests():
@@ -71,8 +68,7 @@ def outcome(case, run=on_device):
         for declared, wanted in zip(model.graph.output, map(_array, expected), strict=True):
             result = results[declared.name]
             if fault := _difference(result, np.asarray(wanted), case.rtol, case.atol):
-                is_near = case.name.startswith(INEXACT) and not _difference(result, wanted, case.rtol, 1e-6)
-                return "inexact" if is_near else "wrong", f"{declared.name}: {fault}"
+                return "wrong", f"{declared.name}: {fault}"
     return "passed" if plan.kernel_count else "folded", ""
 
 

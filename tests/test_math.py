@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from aclrun.ops import OPERATORS
-from tests.support.elements import check_accuracy, check_rounding_to_f16
+from tests.support.elements import check_accuracy, check_in_one_kernel, check_rounding_to_f16
+from tests.support.running import op, verified, workload
 
 
 def test_exp_erf_and_tanh_are_within_a_few_ulp(device):
@@ -19,3 +20,17 @@ def test_rounding_to_f16_is_numpys_bit_for_bit(device):
 def test_the_reference_erf_agrees_with_the_c_library():
     x = np.concatenate([np.linspace(-7, 7, 100_003), np.geomspace(1e-300, 1, 1000), [np.inf, -np.inf, np.nan, 0]])
     np.testing.assert_allclose(OPERATORS["erf"].formula(x), [math.erf(each) for each in x], rtol=1e-12, atol=0)
+
+
+def test_gelu_keeps_its_negative_tail(device):
+    x = np.linspace(-6, 6, 100_001, dtype=np.float32)
+    (result,) = check_in_one_kernel(device, [op("gelu", "x")], {"x": x})
+    exact = np.array([each * math.erfc(-each / math.sqrt(2)) / 2 for each in x.tolist()])
+    np.testing.assert_allclose(result, exact, rtol=1e-4)
+    assert np.all(np.abs(result - exact) <= 6 * 2**-24 * np.abs(x))
+
+
+def test_log_softmax_keeps_a_probability_near_1(device):
+    given = workload({"x": {"values": [[0, -20, -21], [3, 3, -30]]}}, op("softmax", "x", log=True))
+    expected = [-math.log1p(math.exp(-20) + math.exp(-21)), -math.log(2)]
+    np.testing.assert_allclose(verified(given, device).outputs["out"][:, 0], expected, rtol=1e-5)

@@ -13,7 +13,10 @@ ERF = "a = Div(x, root2); b = Erf(a); c = Add(b, one);"
 CENTRED = "m = ReduceMean<axes=[-1]>(x); d = Sub(x, m);"
 ROOT = "v = ReduceMean<axes=[-1]>(s); e = Add(v, eps); r = Sqrt(e);"
 NORM = f"{CENTRED} s = Pow(d, two); {ROOT} n = Div(d, r); p = Mul(n, gain); y = Add(p, bias)"
+SHIFTED = "m = ReduceMax<axes=[1]>(x); d = Sub(x, m); e = Exp(d); a = Constant<value_ints=[1]>(); s = ReduceSum(e, a);"
 FORMS = {
+    "softmax": (f"{SHIFTED} y = Div(e, s)", ["softmax"]),
+    "log-softmax": (f"{SHIFTED} l = Log(s); y = Sub(d, l)", ["softmax"]),
     "gelu": (f"{ERF} d = Mul(x, c); y = Mul(d, half)", ["gelu"]),
     "gelu, halved first": (f"{ERF} d = Mul(half, x); y = Mul(c, d)", ["gelu"]),
     "gelu of a product": (f"u = Mul(x, x); {ERF.replace('(x', '(u')} d = Mul(c, half); y = Mul(u, d)", ["mul", "gelu"]),
@@ -32,6 +35,7 @@ FORMS = {
     ),
 }
 NEAR_MISSES = {
+    "a maximum along another axis": f"{SHIFTED.replace('axes=[1]', 'axes=[2]')} y = Div(e, s)",
     "another constant": f"{ERF.replace('root2', 'near')} d = Mul(x, c); y = Mul(d, half)",
     "a second reader": f"{ERF} d = Mul(x, c); e = Mul(d, half); y = Add(e, b)",
     "another axis": NORM.replace("[-1]", "[1]"),
@@ -52,7 +56,7 @@ def test_activations_and_norms(form):
 
 @pytest.mark.parametrize("form", NEAR_MISSES)
 def test_near_misses_stay_spelt_out(form):
-    assert not {"gelu", "layer_norm", "rms_norm"} & set(operators(agreeing(rows(NEAR_MISSES[form]))))
+    assert not {"gelu", "layer_norm", "rms_norm", "softmax"} & set(operators(agreeing(rows(NEAR_MISSES[form]))))
 
 
 HEADS = "(float[2,4,5,8] q, float[2,4,5,8] k, float[2,4,5,8] v, bool[2,1,1,5] keep) => (float[2,4,5,8] y)"

@@ -12,7 +12,19 @@ from .strategies.operands import largest_load, runs_along
 from .strategies.portable_tile import PortableTile
 from .strategies.transposing import Crossing
 
-_HEAVY = {"div", "erf", "exp", "fixed_point", "fixed_point_right", "log", "pow", "rounded_div", "sigmoid", "tanh"}
+_HEAVY = {
+    "decay",
+    "div",
+    "erf",
+    "exp",
+    "fixed_point",
+    "fixed_point_right",
+    "log",
+    "pow",
+    "rounded_div",
+    "sigmoid",
+    "tanh",
+}
 
 
 def problem_name(computation: Computation) -> str:

@@ -89,6 +89,7 @@ PRIMITIVES: dict[tuple[str, Kind], str] = {
     ("neg", Kind.FLOAT): "-{0}",
     ("abs", Kind.FLOAT): "as_float{n}(as_uint{n}({0}) & 0x7fffffffu)",
     ("log", Kind.FLOAT): "log({0})",
+    ("log1p", Kind.FLOAT): "log1p({0})",
     ("pow", Kind.FLOAT): "pow({0}, {1})",
     ("sqrt", Kind.FLOAT): "sqrt({0})",
     ("rsqrt", Kind.FLOAT): "rsqrt({0})",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -58,12 +58,22 @@ def _erf_formula(x: Array) -> Array:
     )
 
 
+_LOG_TAIL = (
+    *(-3.9961938e-07, 7.1523864e-06, -2.7643624e-05, -0.00034832594, 0.00522724, -0.03660702, -0.3182338, -0.7978915),
+    math.log(0.5),
+)
+"""A minimax fit of the normal tail's logarithm: to 1e-7, or 1e-4 of the tail, up to 6. It goes on falling."""
+
+
 def _gelu(x: Expr, approximate: bool) -> Expr:
     if approximate:
         # (1 + tanh(y)) / 2 is sigmoid(2y).
         scale = math.sqrt(8 / math.pi)
         return x * _sigmoid(x * (x * x * (0.044715 * scale) + scale))
-    return x * (apply("erf", x * math.sqrt(0.5)) * 0.5 + 0.5)
+    # Through the tail, since 1 + erf would cancel for negative x.
+    size, (first, second, *others) = apply("abs", x), _LOG_TAIL
+    tail = apply("decay", reduce(lambda total, term: total * size + term, others, size * first + second))
+    return x * apply("if_less", x, 0, tail, apply("sub", 1, tail))
 
 
 def _gelu_formula(x: Array, approximate: bool) -> Array:

@@ -16,7 +16,7 @@ from .base import Attribute, Call, Example, Reader, Root, Rooted, axis_of, check
 from .blending import Blending
 
 _VALUE, _SUM = Accumulator(Kind.FLOAT, Rows.VALUE), Accumulator(Kind.FLOAT)
-_FIRST, _SECOND = (Accumulator(Kind.FLOAT, Rows.total_name(number)) for number in range(2))
+_FIRST, _SECOND, _THIRD = (Accumulator(Kind.FLOAT, Rows.total_name(number)) for number in range(3))
 _ONE = Constant(Kind.FLOAT, 1)
 
 
@@ -53,10 +53,13 @@ class Softmax(Rooted):
         largest = Pass(_VALUE, _VALUE, "max" if beta >= 0 else "min", _SUM)
         shifted = _VALUE - _FIRST if beta == 1 else (_VALUE - _FIRST) * beta
         if call.attributes["log"]:
-            summed, result = Pass(shifted, apply("decay", _VALUE), "add", apply("log", _SUM)), _VALUE - _SECOND
+            # The 1 that each largest element gives is kept out of the sum, where it would swallow a small rest.
+            peaks = Pass(shifted, apply("if_equal", _VALUE, 0, 1, 0), "add", _SUM - 1)
+            rest = apply("if_equal", _VALUE, 0, 0, apply("decay", _VALUE))
+            passes, result = [peaks, Pass(_VALUE, rest, "add", apply("log1p", _SUM + _SECOND))], _VALUE - _THIRD
         else:
-            summed, result = Pass(apply("decay", shifted), _VALUE, "add", _ONE / _SUM), _VALUE * _SECOND
-        return Root(*_along(call.operands[0], [self.axis(call)], [largest, summed], False, read), result)
+            passes, result = [Pass(apply("decay", shifted), _VALUE, "add", _ONE / _SUM)], _VALUE * _SECOND
+        return Root(*_along(call.operands[0], [self.axis(call)], [largest, *passes], False, read), result)
 
     def reference(self, call: Call, values: Sequence[Array]) -> Array:
         axis, scaled = call.attributes["axis"], values[0] * to_f32(call.attributes["beta"])

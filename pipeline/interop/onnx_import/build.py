@@ -180,6 +180,10 @@ def reduce(x: Value, mode: str, axes: Iterable[int]) -> Value:
     return cast(apply("reduce", wide, mode=mode, axes=chosen, keepdims=True), x.dtype)
 
 
+def softmax(log: bool, x: Value, axis: int) -> Value:
+    return apply("softmax", x, axis=None if axis == x.rank - 1 else axis, log=log or None)
+
+
 def normalize(op: str, x: Value, epsilon: float) -> Value:
     """Over the last axis, with a gain of 1. A pattern moves a gain and a bias that follow into it."""
     return apply(op, x, constant(np.ones(x.shape[-1:]), x.dtype), epsilon=epsilon)

@@ -84,10 +84,6 @@ def _flattened(x: Value, axis: int) -> Value:
     return reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
 
 
-def _softmax(log: bool, x: Value, axis: int) -> Value:
-    return build.apply("softmax", x, axis=None if axis == x.rank - 1 else axis, log=log or None)
-
-
 def _hardmax(x: Value, axis: int) -> Value:
     return cast(compare("equal", positions(x.shape, axis), _position_of("max", x, axis)), x.dtype)
 
@@ -162,8 +158,8 @@ CONVERTERS: dict[str, Callable[[Node], Value | Sequence[Value]]] = {
     **{name: partial(_reduce, reduction) for name, reduction in _REDUCTIONS.items()},
     "ArgMax": partial(_argument, "max"),
     "ArgMin": partial(_argument, "min"),
-    "Softmax": partial(_over_axis, partial(_softmax, False)),
-    "LogSoftmax": partial(_over_axis, partial(_softmax, True)),
+    "Softmax": partial(_over_axis, partial(build.softmax, False)),
+    "LogSoftmax": partial(_over_axis, partial(build.softmax, True)),
     "Hardmax": partial(_over_axis, _hardmax),
     "CumSum": _running_sum,
     "LayerNormalization": _layer_norm,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..values import Value
-from . import activations, attention, lowering, norms, products
+from . import activations, attention, lowering, norms, products, softmax
 from .rewriting import Rewriter
 from .siblings import merge_products
 
@@ -11,7 +11,7 @@ from .siblings import merge_products
 def optimized(outputs: Iterable[Value]) -> list[Value]:
     graph = Rewriter(outputs)
     graph.share_equals()
-    for rule in (attention.attention, activations.gated):
+    for rule in (softmax.spelt_out, attention.attention, activations.gated):
         graph.apply(rule, largest_first=True)
     for rule in (
         norms.rms_norm,
