@@ -118,3 +118,17 @@ def test_a_transpose_has_its_own_strategy_and_records():
     turned, plain = (view((64, 64), op(name)) for name in ("transpose", "neg"))
     assert [settings_for(given, AVX2)[0].name for given in (turned, plain)] == ["transposing", "elementwise"]
     assert len({problem_name(lower(plan_of(given).groups[0])) for given in (turned, plain)}) == 2
+
+
+def test_only_a_long_ragged_concat_stays_a_call_in_an_unrolled_loop(device):
+    def before_softmax(*widths):
+        given = concat(9, *widths)
+        return given | {"ops": [*given["ops"], op("softmax")]}
+
+    def has_a_call(given):
+        return any("noinline" in launch.source for launch in generate(plan_of(given), DESCRIBED["avx2"]).launches)
+
+    ragged = [3, 5] * 30
+    assert has_a_call(before_softmax(*ragged))
+    assert not any(map(has_a_call, [before_softmax(3, 5), before_softmax(*[64] * 60), concat(9, *ragged)]))
+    verified(before_softmax(*ragged), device)

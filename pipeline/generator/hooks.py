@@ -15,6 +15,9 @@ from ..core.tensor import Tensor
 from . import syntax
 from .memory import Memory
 
+_MOST_INLINED_GUARDS = 16
+_MOST_INLINED_CHARACTERS = 64_000
+
 
 @dataclass(frozen=True)
 class Access:
@@ -31,6 +34,8 @@ class Access:
     tiles: Mapping[Var, int] | None = None
     aligned: bool = True
     takes: Sequence[Accumulator] = ()
+    must_inline: bool = False
+    """However large it is, since the hook is the whole of its loop."""
 
     @property
     def lane(self) -> Var:
@@ -111,7 +116,14 @@ class Hook:
         values = dict.fromkeys(f"{self._outer_type(node.kind)} {node.name}" for node in (*self._access.takes, *used))
         parameters = ["PARAMETERS", *(f"index {var.name}" for var in self._access.coordinates), *values]
         body = "".join(f"  {line}\n" for line in self._lines)
-        return f"INLINE {returns} {name}({', '.join(parameters)}) {{\n{body}}}\n"
+        linkage = "static __attribute__((noinline))" if self._stays_a_call(body) else "INLINE"
+        return f"{linkage} {returns} {name}({', '.join(parameters)}) {{\n{body}}}\n"
+
+    def _stays_a_call(self, body: str) -> bool:
+        """A concat of many ragged operands tests each lane for each. Copies of that take very long to build."""
+        guards = sum(isinstance(node, Guard) for node in self._names)
+        is_large = guards > _MOST_INLINED_GUARDS and len(body) > _MOST_INLINED_CHARACTERS
+        return is_large and self._device.is_cpu and not self._access.must_inline
 
     def _evaluate(self, roots: Sequence[Expr]) -> None:
         for node in expr.walk(roots, self._unevaluated):

@@ -62,7 +62,8 @@ class Elementwise(Strategy):
         *outer, column = computation.coordinates
         axes = [*map(stepping, outer), *([] if edges else [stepping(column, self.lanes)])]
         builder = LaunchBuilder(device)
-        builder.finish("finish", computation.stores, Access(computation.coordinates, column, self.lanes))
+        access = Access(computation.coordinates, column, self.lanes, must_inline=True)
+        builder.finish("finish", computation.stores, access)
         per_item = ceil_div(self.vectors_per_item, ceil_div(column.size, self.lanes) if edges else 1)
         groups = ceil_div(places(axes), per_item * self.group_size)
         names = [var.name for var in computation.coordinates]
