@@ -9,7 +9,7 @@ demo: device
 	$(BIN)/aclrun workloads/dense.yaml
 
 test: lint device
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 	$(BIN)/aclrun workloads/ --exclude-tag hub --timeout 300
 
 lint: $(VENV)/.installed-dev
