@@ -110,7 +110,7 @@ def test_a_crash_costs_only_its_own_case():
 
 def test_a_planted_fault_among_ten_operators_is_reduced_to_its_own(device, monkeypatch):
     build = device.build
-    monkeypatch.setattr(device, "build", lambda source, *more: build(source.replace("0.70710677f", "0.72f"), *more))
+    monkeypatch.setattr(device, "build", lambda source, *more: build(source.replace("0.7978915f", "0.82f"), *more))
     trial = Trial("ten", TEN)
     failure = trial.run(device)
     assert (len(TEN["ops"]), failure.status) == (10, Status.FAILED)

@@ -157,7 +157,7 @@ def test_a_wrong_candidate_is_never_timed(device, monkeypatch):
     monkeypatch.setattr(duels, "_arenas", {})
     assert duels.duel(entry, None, problem_name(computation), holder, holder).ratio > 0
     build = device.build
-    monkeypatch.setattr(device, "build", lambda source: build(source.replace("at < end", "at < end - 1")))
+    monkeypatch.setattr(device, "build", lambda source: build(source.replace("_id(0)", "_id(0) + 1")))
     with pytest.raises(DeviceError, match="wrong"):
         duels.duel(entry, None, problem_name(computation), holder, challenger)
 

@@ -17,6 +17,7 @@ _SHIMS = r"""
 #define barrier(flags) __syncthreads()
 #define min(a, b) ((a) < (b) ? (a) : (b))
 #define fmax __builtin_fmaxf
+#define exp(v) ((v) * (v))
 #define vload_half(at, p) ((float)((__global const short *)(p))[at])
 #define vstore_half(v, at, p) (((__global short *)(p))[at] = (v))
 """
