@@ -12,6 +12,7 @@ from aclrun.runner.discovery import select
 from aclrun.search.trials import Trial
 
 from .attention import attention
+from .convolutions import convolution
 from .devices import posing_as
 from .products import forcing, product
 from .rows import ROWS, norm, reduction, softmax
@@ -41,6 +42,8 @@ WORKLOADS = (
     product(2, 5, 2053, adj_rhs=True),
     product(2, 5, 2053),
     product(3, 37, 41),
+    convolution((1, 5, 6, 9), 10, 3, pad=1, stride=[1, 2]),
+    convolution((1, 7, 7, 3), 9, 3, ("u8", "s8"), layout="nchw", pad=1, input_zero_point=3),
     _bytes(18, 19, 37),
     _bytes(2, 19, 37),
     workload({"x": tensor(2, 20, 19)}, op("transpose", "x", perm=[0, 2, 1])),
