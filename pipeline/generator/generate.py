@@ -11,8 +11,6 @@ from ..planner.groups import Group, Plan
 from ..planner.lowering import lower
 from .program import Kernel, Program, assemble
 from .strategies import Strategy, candidates, check_request
-from .strategies.hopper import Hopper
-from .strategies.mma import Mma
 from .strategies.portable_tile import PortableTile
 
 Chooser = Callable[[Computation, DeviceInfo], Strategy]
@@ -75,7 +73,7 @@ def _why(strategy: Strategy, computation: Computation, device: DeviceInfo) -> st
     reasons = ["the device's model expects it to be fastest" if strategy == legal[0] else "a tuning record"]
     if others := list(dict.fromkeys(each.name for each in legal if each.name != strategy.name)):
         reasons.append(f"also legal: {', '.join(others)}")
-    missing = [each.name for each in (Hopper, Mma) if not each.runs_on(device)]
+    missing = [name for name in ("hopper", "mma") if name not in device.matrix_units]
     if device.inline_ptx and missing and (computation.halves or computation.quantized):
         reasons.append(f"not on this card, or failed its trial: {', '.join(missing)}")
     return "; ".join(reasons)

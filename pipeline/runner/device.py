@@ -20,7 +20,6 @@ from ..generator import dots, templates
 from ..generator.dots import Dot
 from ..generator.program import Launch
 from .environment import build_folder
-from .matrix_trial import working_matrix_units
 
 _BUILDS_KEPT = 16
 """Enough for the layers that a model repeats. Each takes over 1 MB, and the others come back from the disk."""
@@ -65,7 +64,10 @@ class Device:
             self.fast_queue = cl.CommandQueue(self.context)
             self.build = lru_cache(_BUILDS_KEPT)(self._build)
             self.info = self._describe(*self._trial(dots.worth_trying(handle.extensions.split())))
-            self.info = replace(self.info, matrix_units=working_matrix_units(self))
+            if self.info.inline_ptx:
+                from .matrix_trial import working_matrix_units
+
+                self.info = replace(self.info, matrix_units=working_matrix_units(self))
 
     def _build(self, source: str) -> cl.Program:
         with driver_errors(), warnings.catch_warnings():

@@ -27,8 +27,6 @@ _SIZE = 64
 
 def working_matrix_units(device: Device) -> tuple[str, ...]:
     """The route to wgmma is not a documented feature, so a driver may close it at any time."""
-    if not device.info.inline_ptx:
-        return ()
     generation = device.handle.compute_capability_major_nv
     plausible = [Hopper(64, 64, 2)] * (generation == 9) + [Mma(64, 64, 32, 32, 3)] * (generation >= 8)
     return tuple(strategy.name for strategy in plausible if _multiplies(device, strategy))

@@ -10,19 +10,22 @@ from .cpu_blocks import CpuBlocks
 from .elementwise import Elementwise
 from .few_rows import RowDots, RowSums
 from .gpu_tiles import GpuTiles
-from .hopper import Hopper
-from .mma import Mma
 from .portable_tile import PortableTile
 from .transposing import Transposing
 
 __all__ = ["Strategy", "candidates", "check_request", "strategies_of"]
 
 
-def strategies_of(form: type[Computation]) -> tuple[type[Strategy], ...]:
-    """The earlier is expected to be faster. The rarer forms' are imported on demand, for a faster start."""
+def strategies_of(form: type[Computation], with_matrix_units: bool = True) -> tuple[type[Strategy], ...]:
+    """The earlier is expected to be faster. The rarer ones are imported on demand, for a faster start."""
     if form is Map:
         return Transposing, Elementwise
     if form is Contraction:
+        if not with_matrix_units:
+            return PortableTile, RowDots, RowSums, CpuBlocks, GpuTiles
+        from .hopper import Hopper
+        from .mma import Mma
+
         return PortableTile, RowDots, RowSums, Hopper, Mma, CpuBlocks, GpuTiles
     if form is Rows:
         from .rows import AcrossRows, AlongRows
@@ -64,7 +67,8 @@ def candidates(computation: Computation, device: DeviceInfo) -> list[Strategy]:
         return [*PortableTile.candidates(computation, device)]
     check_request(computation)
     asked = computation.strategy if isinstance(computation, Contraction) else None
-    able = [each for each in strategies_of(type(computation)) if each.runs_on(device) and asked in (None, each.name)]
+    serving = strategies_of(type(computation), bool(device.matrix_units))
+    able = [each for each in serving if each.runs_on(device) and asked in (None, each.name)]
     if not able:
         raise Unsupported(f"{device.name} cannot run the strategy {asked}")
     found = [settings for strategy in able for settings in strategy.candidates(computation, device)]
