@@ -55,7 +55,7 @@ def _has_many_short_windows(problem: Contraction) -> bool:
 
 def check_request(computation: Computation) -> None:
     """Refuses a strategy that the workload names, and that serves its product on no device."""
-    if isinstance(computation, Contraction):
+    if isinstance(computation, Contraction) and computation.strategy:
         for strategy in strategies_of(Contraction):
             if strategy.name == computation.strategy and (objection := strategy.objection(computation)):
                 raise Refusal(Code.SETTING, f"{strategy.name} {objection}", "settings", "strategy")
