@@ -15,6 +15,7 @@ from typing import Any
 
 from .dtypes import DType
 from .index import Digit, Index, Var
+from .ordering import sources_first
 from .tensor import Tensor
 
 
@@ -215,16 +216,7 @@ def children(node: Expr) -> tuple[Expr, ...]:
 
 def walk(roots: Iterable[Expr], below: Callable[[Expr], tuple[Expr, ...]] = children) -> list[Expr]:
     """Every node once, arguments first."""
-    ordered: dict[Expr, None] = {}
-    pending = [(root, False) for root in reversed(list(roots))]
-    while pending:
-        node, expanded = pending.pop()
-        if expanded:
-            ordered[node] = None
-        elif node not in ordered:
-            pending.append((node, True))
-            pending.extend((child, False) for child in reversed(below(node)))
-    return list(ordered)
+    return sources_first(roots, below)
 
 
 def indices(roots: Iterable[Expr]) -> Iterator[Index]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...core.dtypes import Array, DType
+from ...core.ordering import sources_first
 from ...core.tensor import Shape
 
 INPUT = "input"
@@ -67,13 +68,4 @@ class Value:
 
 def ordered(results: Iterable[Value], known: Container[Value] = ()) -> list[Value]:
     """The results and all that they depend on, sources first, down to but without those that are `known`."""
-    done: dict[Value, None] = {}
-    pending = [(result, False) for result in reversed(list(results))]
-    while pending:
-        value, expanded = pending.pop()
-        if expanded:
-            done[value] = None
-        elif value not in done and value not in known:
-            pending.append((value, True))
-            pending.extend((source, False) for source in reversed(value.sources))
-    return list(done)
+    return sources_first(results, lambda value: value.sources, known)
