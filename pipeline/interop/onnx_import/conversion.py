@@ -14,6 +14,7 @@ from ...workload.cases import PREVIOUS, Overrides
 from . import reading
 from .default_data import default_data
 from .patterns import optimized
+from .precision import narrowed
 from .translation import Translation
 from .values import Unconvertible, Value
 from .writing import Imported, Writer
@@ -45,18 +46,22 @@ def convert(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | Non
 
 def _converted(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | None) -> Imported:
     reading.check_opset(model)
-    inputs = reading.inputs(model, dims, floats)
+    wide = floats and DType.F32
+    inputs = reading.inputs(model, dims, wide)
     names = [output.name for output in model.graph.output]
     for name in (*inputs, *names):
         if name in ("", PREVIOUS) or name.startswith("$"):
             raise Unconvertible(f"an input or output is called '{name}'; a name is not _, and does not begin with $")
-    translation = Translation(model, floats)
+    translation = Translation(model, wide)
     slots = translation.outputs(inputs)
     if translation.refused:
         raise NotImported([f"{op}: {why} ({_listed(list(nodes))})" for (op, why), nodes in translation.refused.items()])
-    results = optimized(slot.value(floats) for slot in slots if slot)
+    results = optimized(slot.value(wide) for slot in slots if slot)
     given = {name: slot.content for name, slot in inputs.items() if isinstance(slot.content, Value)}
-    return Writer(given, dict(zip(names, results, strict=True))).written(default_data(inputs, results))
+    defaults = default_data(inputs, results)
+    if floats and floats is not wide:
+        results = narrowed(given.values(), results, floats)
+    return Writer(given, dict(zip(names, results, strict=True))).written(defaults)
 
 
 def _listed(nodes: list[str]) -> str:

@@ -12,9 +12,10 @@ from onnx import helper, numpy_helper
 
 from ...core import limits
 from ...core.dtypes import Array, DType
-from .converters import CONVERTERS, quantized
+from .converters import CONVERTERS
 from .folding import evaluate, first_line
 from .node import Node, Slot, dtype_of, fixed_shape, zeros
+from .origins import mark_result, node_name
 from .values import INPUT, Unconvertible, Value
 
 _READS_ONLY_THE_TYPE = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
@@ -41,6 +42,11 @@ class _Scope:
     caller: onnx.NodeProto | None = None
     """The user's node, inside the body that ONNX defines for it."""
     depth: int = 0
+    calls: tuple[str, ...] = ()
+    """The nodes whose function or branch this is, from the outermost on."""
+
+    def inside(self, node: onnx.NodeProto) -> tuple[str, ...]:
+        return (*self.calls, "/".join((*self.calls[-1:], node_name(node))))
 
 
 def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
@@ -61,6 +67,7 @@ def _names_read(node: onnx.NodeProto) -> Iterator[str]:
 
 class Translation:
     def __init__(self, model: onnx.ModelProto, floats: DType | None) -> None:
+        """`floats` is f32 to widen every float, or None to keep the model's own. Narrowing is a later pass."""
         self._model, self._floats = model, floats
         self._functions = {(each.domain, each.name, each.overload): each for each in model.functions}
         self._nodes = 0
@@ -100,13 +107,13 @@ class Translation:
         except Unconvertible as error:
             blamed = scope.caller or node
             operator = ".".join(filter(None, (blamed.domain, blamed.op_type)))
-            self.refused[operator, str(error)][blamed.name or blamed.output[0]] = None
+            self.refused[operator, str(error)][node_name(blamed)] = None
             results = [self._stand_in(inferred.get(name)) for name in node.output]
         for name, slot in zip(node.output, [*results, *[None] * len(node.output)], strict=False):
             if name:
                 scope.slots[name] = slot
             if slot and isinstance(slot.content, Value) and not scope.caller:
-                slot.content.name = slot.content.name or name
+                mark_result(slot.content, scope.inside(node), "" if scope.depth else name)
 
     def _stand_in(self, described: onnx.TypeProto | None) -> Slot | None:
         """For a refused node's result, so that the nodes after it are checked too."""
@@ -156,8 +163,6 @@ class Translation:
         return self._call(_defined_body(node, schema, opset, slots), defaults, node, slots, wanted, inner)
 
     def _converted(self, node: Node, wanted: Sequence[str]) -> list[Slot]:
-        if self._floats is DType.F16 and node.proto.op_type in quantized.CONVERTERS:
-            raise Unconvertible("--dtype f16 is for float models; quantized sums would overflow")
         try:
             made = CONVERTERS[node.proto.op_type](node)
         except (IndexError, ValueError, ZeroDivisionError) as error:
@@ -183,7 +188,8 @@ class Translation:
             raise Unconvertible("its condition is not known until the model runs, and must be a constant")
         branches = {attribute.name: attribute.g for attribute in node.attribute}
         taken = branches.get("then_branch" if condition.all() else "else_branch", onnx.GraphProto())
-        return self._graph(taken, replace(scope, slots=ChainMap({}, scope.slots), depth=scope.depth + 1))
+        inner = replace(scope, slots=ChainMap({}, scope.slots), depth=scope.depth + 1, calls=scope.inside(node))
+        return self._graph(taken, inner)
 
     def _call(
         self,
@@ -198,7 +204,8 @@ class Translation:
         absent = set(function.input) - set(passed)
         body = [_without(inner, absent) for inner in function.node]
         attributes = {attribute.name: attribute for attribute in (*defaults, *node.attribute)}
-        inner = _Scope(passed, {**scope.opsets, **opsets_of(function)}, attributes, scope.caller, scope.depth + 1)
+        opsets = {**scope.opsets, **opsets_of(function)}
+        inner = _Scope(passed, opsets, attributes, scope.caller, scope.depth + 1, scope.inside(node))
         outputs = [formal if name else "" for formal, name in zip(function.output, wanted, strict=False)]
         if any(wanted[len(outputs) :]):
             raise Unconvertible("it has more outputs than its definition")

@@ -20,6 +20,15 @@ class Unconvertible(Exception):
     """Why a workload cannot do what a node does."""
 
 
+@dataclass(frozen=True)
+class Origin:
+    """The model's node that a value comes from. One without a name is called after its first output."""
+
+    node: str
+    tensor: str = ""
+    """The tensor of the model's main graph that the value equals. A step on the way to one has none."""
+
+
 @dataclass(eq=False)
 class Value:
     """A tensor, and the operator that makes it. A truth is 1 or 0 in u8."""
@@ -32,6 +41,11 @@ class Value:
     data: Array | None = None
     """A constant's. Floats stay f32 until they are written, so that folding them rounds once."""
     name: str = ""
+    """An input's or a constant's."""
+    origin: Origin | None = None
+    """Inputs and constants have none."""
+    nodes: frozenset[str] = frozenset()
+    """All whose work it shares in: its origin, the calls around that, and those that a rewrite did away with."""
 
     @property
     def rank(self) -> int:
@@ -60,6 +74,10 @@ class Value:
         """Takes another's definition, so that all its readers read that."""
         assert (self.shape, self.dtype) == (other.shape, other.dtype)
         self.op, self.operands, self.attributes, self.data = other.op, other.operands, other.attributes, other.data
+
+    def become_a_step(self) -> None:
+        """For a value that no longer equals the model's tensor."""
+        self.origin = self.origin and Origin(self.origin.node)
 
     def redirect(self, change: Callable[[Value], Value]) -> None:
         self.operands = tuple(map(change, self.operands))

@@ -135,7 +135,7 @@ class Writer:
 
     def _name(self, value: Value) -> str:
         if value not in self._names:
-            words = re.sub(r"^onnx::|_output_0\b", "", value.name)
+            words = re.sub(r"^onnx::|_output_0\b", "", value.origin.tensor if value.origin else value.name)
             stem = re.sub(r"\W+", ".", words, flags=re.ASCII)[-_MOST_NAME_LENGTH:].strip("._")
             stem = name = stem if stem[:1].isalpha() else "_".join(filter(None, (value.op, stem)))
             count = 1

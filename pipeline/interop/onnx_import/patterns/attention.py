@@ -154,8 +154,10 @@ def moderate_masks(graph: Rewriter) -> None:
         if mask.op in ("mul", "where") and all(
             r and r.op == "attention" and mask not in r.operands[:3] for r in readers
         ):
-            operands = (
+            operands = tuple(
                 constant(_MODERATE, each.dtype) if -math.inf < (each.number or 0) < _MODERATE else each
                 for each in mask.operands
             )
-            graph.replace(mask, apply(mask.op, *operands))
+            if operands != mask.operands:
+                graph.replace(mask, apply(mask.op, *operands))
+                mask.become_a_step()

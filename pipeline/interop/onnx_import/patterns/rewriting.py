@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
+from copy import copy
 
 import numpy as np
 
+from ..origins import Lineage, mark_twin
 from ..values import CONSTANT, EXPAND, INPUT, Unconvertible, Value, ordered
 
 Rule = Callable[[Value], Value | None]
@@ -20,6 +22,7 @@ class Rewriter:
         self.outputs = list(outputs)
         self.readers: dict[Value, list[Value | None]] = {}
         """Of every value in use. None stands for the workload's user."""
+        self._lineage = Lineage()
         self._count_readers()
 
     def _count_readers(self) -> None:
@@ -61,13 +64,16 @@ class Rewriter:
         for source in new.sources:
             self.readers[source].append(old)
         pending = [(source, old) for source in old.sources]
+        gone = [copy(old)]
         old.become(new)
         while pending:
             value, reader = pending.pop()
             self.readers[value].remove(reader)
             if not self.readers[value]:
                 del self.readers[value]
+                gone.append(value)
                 pending += [(source, value) for source in value.sources]
+        self._lineage.hand_down(gone, old)
 
     def share_equals(self) -> None:
         """Keeps one of each set of equal constants, and of equal operators on the same values."""
@@ -76,6 +82,7 @@ class Rewriter:
         for value in ordered(self.outputs):
             value.redirect(twins.__getitem__)
             twins[value] = first.setdefault(_identity(value), value)
+            mark_twin(twins[value], value)
         self.outputs = [twins[output] for output in self.outputs]
         self._count_readers()
 

@@ -48,7 +48,6 @@ class _Merger:
                 break
             self._tips, self._merged = tips, merged
         self._take_biases()
-        self._merged.name = self._tips[0].name and f"{self._tips[0].name} merged"
         for tip, span in zip(self._tips, spans(self._widths), strict=True):
             self._graph.replace(tip, take(self._merged, tip.rank - 1, span))
 
