@@ -20,6 +20,8 @@ class Group:
     """Its kernel rounds the root's operands to their dtype, as a store would."""
     longest_chain: int | None = None
     """The most additions that any term of its kernel's sums goes through, if the strategy says."""
+    starts_from_addends: bool = False
+    """Its kernel may start a sum from what the operators add to it later. Generated ones start from zero."""
 
     @cached_property
     def inputs(self) -> tuple[Tensor, ...]:
