@@ -30,6 +30,18 @@ def test_gelu_keeps_its_negative_tail(device):
     assert np.all(np.abs(result - exact) <= 6 * 2**-24 * np.abs(x))
 
 
+def test_softplus_keeps_its_negative_tail(device):
+    x = np.linspace(-80, 100, 100_001, dtype=np.float32)
+    (result,) = check_in_one_kernel(device, [op("softplus", "x")], {"x": x})
+    np.testing.assert_allclose(result, [math.log1p(math.exp(each)) for each in x.tolist()], rtol=6e-7)
+
+
+def test_integer_division_never_traps(device):
+    data = {"a": np.int32([7, -7, 7, 5, -(2**31), 2**31 - 1]), "b": np.int32([2, 2, -2, 0, -1, 3])}
+    (result,) = check_in_one_kernel(device, [op("div", "a", "b")], data)
+    assert result.tolist() == [3, -3, -3, 0, -(2**31), 715827882]
+
+
 def test_log_softmax_keeps_a_probability_near_1(device):
     given = workload({"x": {"values": [[0, -20, -21], [3, 3, -30]]}}, op("softmax", "x", log=True))
     expected = [-math.log1p(math.exp(-20) + math.exp(-21)), -math.log(2)]

@@ -251,6 +251,7 @@ ELEMENTWISE = {
     },
     "rsqrt": lambda x: onnx("Reciprocal", onnx("Sqrt", x)),
     "silu": lambda x: x * onnx("Sigmoid", x),
+    "softplus": titled("softplus"),
     "hardswish": lambda x: onnx("HardSwish", x),
     "leaky_relu": lambda x: onnx("LeakyRelu", x),
     "clamp": lambda x: onnx("Clip", x),
@@ -278,6 +279,18 @@ def test_the_attributes_of_elementwise_operators():
 def test_integers_wrap(name, dtype):
     a, b = drawn(9, 1, dtype=dtype), drawn(8, dtype=dtype)
     assert_agree(ours(name, a, b), onnx(name.title(), a, b))
+
+
+def test_integer_division_truncates():
+    a, b = np.int32([7, -7, 9, -1, 0, 2**31 - 1, 1 - 2**31])[:, None], np.int32([3, -3, 1, -1, 2**24 + 1])
+    assert_agree(ours("div", a, b), onnx("Div", a, b))
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("max", "MaxPool"), ("avg", "AveragePool")])
+def test_a_window_larger_than_the_image_in_ceil_mode(mode, kind):
+    x = drawn(1, 2, 2, 3)
+    expected = onnx(kind, x, kernel_shape=[3, 5], strides=[2, 3], ceil_mode=1)
+    assert_agree(on_images("pool2d", "nchw", x, mode=mode, size=[3, 5], stride=[2, 3], ceil_mode=True), expected)
 
 
 @LAYOUTS

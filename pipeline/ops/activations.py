@@ -82,6 +82,15 @@ def _gelu_formula(x: Array, approximate: bool) -> Array:
     return np.asarray(0.5 * x * (1 + _erf_formula(x / np.sqrt(2))))
 
 
+def _softplus(x: Expr) -> Expr:
+    # log(1 + t) is 2 atanh(t / (2 + t)). That series keeps a t which 1 + t would lose, and is within 2e-8 up to 1.
+    t = apply("decay", -apply("abs", x))
+    ratio = t / (t + 2)
+    square = ratio * ratio
+    series = reduce(lambda total, odd: total * square + 2 / odd, (9, 7, 5, 3, 1), square * (2 / 13) + 2 / 11)
+    return apply("max", x, 0) + ratio * series
+
+
 OPERATORS = (
     _activation(
         "relu",
@@ -131,6 +140,14 @@ OPERATORS = (
         lambda x: x * _sigmoid_formula(x),
         own_error=accuracy.gated,
         example=Example(([-1, 1],), [-0.2689414, 0.7310586]),
+    ),
+    _activation(
+        "softplus",
+        "log(1 + exp(x)), which neither overflows nor loses a small result.",
+        _softplus,
+        lambda x: np.logaddexp(x, 0),
+        own_error=accuracy.exponential,
+        example=Example(([0, 1],), [0.6931472, 1.3132617]),
     ),
     _activation(
         "hardswish",

@@ -34,6 +34,16 @@ def _primitive(
 _binary = partial(_primitive, operands=("a", "b"))
 
 
+def _divide(a: Expr, b: Expr) -> Expr:
+    return apply("div" if a.kind is Kind.FLOAT else "quotient", a, b)
+
+
+def _divide_formula(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return np.asarray(a / b)
+    return np.asarray(np.sign(a) * np.sign(b) * (np.abs(a) // np.maximum(np.abs(b), 1)))
+
+
 def _power(base: Expr, exponent: Expr) -> Expr:
     # The built-in is over ten times slower than these few products.
     if isinstance(exponent, Constant) and exponent.value in (1, 2, 3, 4):
@@ -111,8 +121,11 @@ OPERATORS = (
     ),
     _binary(
         "div",
-        "a / b.",
-        np.divide,
+        "a / b. Integers truncate and wrap, and give 0 where b is 0.",
+        _divide_formula,
+        dtypes=(*FLOATS, DType.S32),
+        definition=_divide,
+        wraps=True,
         own_error=accuracy.library,
         pole=lambda a, b: spans_zero(b),
         example=Example(([1, 6], [4, -2]), [0.25, -3]),

@@ -12,7 +12,7 @@ from ..core.errors import Code, Refusal
 from ..core.expr import Accumulator, Expr, Kind
 from ..core.index import Var, broadcast
 from ..core.tensor import Operand, Shape
-from .base import Attribute, Call, Example, Reader, Root, Rooted, check_broadcasts, check_rank, uniform_rows
+from .base import Attribute, Call, Example, Reader, Root, Rooted, Row, check_broadcasts, check_rank, uniform_rows
 from .rows import check_finite
 
 _MOST_SCORES = 2**20
@@ -90,7 +90,7 @@ OPERATORS = (
         "Heads of q may share those of k and v. A row masked wholly gives zeros.",
         operands=("q", "k", "v", "mask"),
         optional=1,
-        table=uniform_rows(FLOATS, 4),
+        table=(*uniform_rows(FLOATS, 4), Row((DType.F16, DType.F16, DType.F16, DType.F32), DType.F16)),
         attributes=(
             Attribute("scale", "Multiplies the scores; 1 / sqrt(D) if left out.", "number"),
             Attribute("causal", "Query i sees the keys up to i + Lk - Lq.", "boolean", False),

@@ -93,7 +93,9 @@ def slides(call: Call, taps: Sequence[int]) -> tuple[Slide, Slide]:
         top, bottom, left, right = numbers(call, "pad", 4, 0)
         pads = [(top, bottom), (left, right)]
     padded = [size + sum(pad) for size, pad in zip(sizes, pads, strict=True)]
-    if spans[0] > padded[0] or spans[1] > padded[1]:
+    # In ceil mode the last window may be partial, and may be the first too.
+    slack = [stride - 1 if call.attributes.get("ceil_mode") else 0 for stride in strides]
+    if spans[0] > padded[0] + slack[0] or spans[1] > padded[1] + slack[1]:
         window, image = "{}x{}".format(*spans), "{}x{}".format(*padded)
         message = f"the window spans {window}, and {described(call)} is only {image} with its padding"
         raise Refusal(Code.SHAPE, message, "in")
