@@ -110,8 +110,17 @@ def compare(op: str, a: Value | float, b: Value | float) -> Value:
     return cast(elementwise(op, a, b), DType.U8)
 
 
+def is_nan(x: Value) -> Value:
+    return sub(1, compare("equal", x, x))
+
+
 def where(truth: Value, a: Value | float, b: Value | float, dtype: DType) -> Value:
     return elementwise("where", cast(truth, dtype), a, b)
+
+
+def widened(x: Value) -> Value:
+    """For the steps inside one operator of the model, whose results f16 may be too short or too coarse for."""
+    return cast(x, DType.F32) if x.dtype.is_float else x
 
 
 def reshape(x: Value, shape: Iterable[int]) -> Value:
@@ -135,6 +144,8 @@ def transpose(x: Value, perm: Iterable[int]) -> Value:
 
 def expand(x: Value, shape: Iterable[int]) -> Value:
     sizes = checked(shape)
+    if x.rank > len(sizes) or any(had not in (1, size) for had, size in zip(x.shape[::-1], sizes[::-1], strict=False)):
+        raise Unconvertible(f"{list(x.shape)} does not broadcast to {list(sizes)}")
     x = x.operands[0] if x.op == EXPAND else x
     if x.data is not None:
         return x if sizes == x.shape else Value(CONSTANT, sizes, x.dtype, data=np.broadcast_to(x.data, sizes))
@@ -160,6 +171,9 @@ def spans(sizes: Iterable[int]) -> list[range]:
 
 
 def concat(parts: Sequence[Value], axis: int) -> Value:
+    if len(parts) > limits.OPERANDS:
+        starts = range(0, len(parts), limits.OPERANDS)
+        return concat([concat(parts[start : start + limits.OPERANDS], axis) for start in starts], axis)
     return parts[0] if len(parts) == 1 else apply("concat", *parts, axis=axis)
 
 

@@ -13,7 +13,7 @@ from ...planner.groups import Group, Plan
 from ...suite.collection import single_case
 from ...verifier.reference import end_to_end, host_bytes
 from ...workload.cases import PREVIOUS, Overrides
-from .patterns.attention import HIDING
+from .patterns.masks import HIDING
 from .writing import Imported, declaration, plain
 
 _MOST_OPS_IN_A_NAME = 4

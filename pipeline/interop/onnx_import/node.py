@@ -53,6 +53,13 @@ class Slot:
     def type(self) -> onnx.TypeProto:
         return helper.make_tensor_type_proto(self.element, self.shape)
 
+    def as_constant(self, name: str) -> "Slot":
+        """In its ONNX type, if its value is known. Shapes and axes must be such."""
+        if not isinstance(self.content, Value) or self.content.data is None or not self.element:
+            return self
+        with np.errstate(over="ignore"):
+            return Slot.of(self.content.data.astype(helper.tensor_dtype_to_np_dtype(self.element), copy=False), name)
+
     def value(self, floats: DType | None) -> Value:
         if isinstance(self.content, Value):
             return self.content
@@ -102,6 +109,14 @@ class Node:
         self._read.add(position)
         slot = self.slots[position] if position < len(self.slots) else None
         return slot.value(self.floats) if slot else None
+
+    def int64_constant(self, position: int) -> Array | None:
+        """The input with all of its bits, if it is one."""
+        slot = self.slots[position] if position < len(self.slots) else None
+        if not slot or slot.element != TensorProto.INT64 or isinstance(slot.content, Value):
+            return None
+        self._read.add(position)
+        return slot.content
 
     def __getitem__(self, position: int) -> Value:
         if not (value := self.optional(position)):

@@ -12,18 +12,19 @@ from onnx import helper, numpy_helper
 
 from ...core import limits
 from ...core.dtypes import Array, DType
+from . import folding
 from .converters import CONVERTERS
-from .folding import evaluate, first_line
+from .folding import first_line
 from .node import Node, Slot, dtype_of, fixed_shape, zeros
 from .origins import mark_result, node_name
 from .values import INPUT, Unconvertible, Value
 
 _READS_ONLY_THE_TYPE = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
-_USUALLY_CONSTANT = (*_READS_ONLY_THE_TYPE, "Constant", "ConstantOfShape", "If", "Mod", "Range")
+_USUALLY_CONSTANT = (*_READS_ONLY_THE_TYPE, "Constant", "ConstantOfShape", "If", "Range")
 _NEVER_FOLDED = ("Bernoulli", "Dropout", "If", "Loop", "Multinomial", "Scan", "Random")
-"""Like the next, these are the beginnings of names."""
-_UNLIKE_THE_REFERENCE = ("Softmax", "LogSoftmax", "Hardmax", "Resize", "Upsample", "RoiAlign", "BatchNorm", "GroupNorm")
-"""In older opsets they mean something else than ONNX's reference computes, so their converters fold them."""
+"""These are the beginnings of names."""
+_WRONGLY_INFERRED = ("AveragePool", "MaxPool", "Resize", "Upsample")
+"""In some opsets or releases, ONNX infers another shape for these than runtimes give. Their converters know it."""
 _MOST_SHAPE_VALUES = 1024
 """A constant up to this size may hold sizes, so shape inference gets to see it."""
 _MOST_FOLDED_ELEMENTS = 2**31
@@ -47,6 +48,15 @@ class _Scope:
 
     def inside(self, node: onnx.NodeProto) -> tuple[str, ...]:
         return (*self.calls, "/".join((*self.calls[-1:], node_name(node))))
+
+
+@dataclass(frozen=True)
+class _Typed:
+    """What is known of a node before it is converted."""
+
+    schema: Any
+    slots: Sequence[Slot | None]
+    results: Mapping[str, onnx.TypeProto]
 
 
 def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
@@ -136,31 +146,49 @@ class Translation:
         if node.domain or not onnx.defs.has(node.op_type, opset):
             raise Unconvertible("the operator is not supported")
         schema: Any = onnx.defs.get_schema(node.op_type, opset)
-        has_body = schema.has_function or schema.has_context_dependent_function
         given = {name: slot for name, slot in zip(node.input, slots, strict=True) if slot}
         if set(filter(None, node.input)) - set(given):
-            if has_body or node.op_type in (*CONVERTERS, *_USUALLY_CONSTANT):
+            if _has_body(schema) or node.op_type in (*CONVERTERS, *_USUALLY_CONSTANT):
                 return []
             raise Unconvertible("the operator is not supported")
         if node.op_type == "If":
             return self._branch(node, slots, scope)
         inferred |= _inferred(node, schema, given, scope)
-        if all(empty := [_if_empty(inferred.get(name)) for name in node.output]):
+        typed = _Typed(schema, slots, _without_shapes(inferred) if node.op_type in _WRONGLY_INFERRED else inferred)
+        if all(empty := [_if_empty(typed.results.get(name)) for name in node.output]):
             return empty
-        if (constants := _constants(node, slots)) is not None:
-            if any(math.prod(fixed_shape(each) or ()) > _MOST_FOLDED_ELEMENTS for each in inferred.values()):
-                raise Unconvertible(f"its constant result has over {_MOST_FOLDED_ELEMENTS:,} elements")
-            arrays = evaluate(node, scope.opsets, constants)
-            # A view of weights is still known by their name.
-            name = next(iter(given.values())).name if given else ""
-            return [Slot.of(arrays[output], name) if output else None for output in node.output]
+        if _constants(node, slots) is not None:
+            return self._folded(node, typed, wanted, scope)
+        return self._own_way(node, typed, wanted, scope, self._floats)
+
+    def _folded(self, node: onnx.NodeProto, typed: _Typed, wanted: Sequence[str], scope: _Scope) -> list[Slot | None]:
+        """By the node's converter or body, if it has one. See folding.py."""
+        if any(math.prod(fixed_shape(each) or ()) > _MOST_FOLDED_ELEMENTS for each in typed.results.values()):
+            raise Unconvertible(f"its constant result has over {_MOST_FOLDED_ELEMENTS:,} elements")
+        # A view of weights is still known by their name.
+        name = next((slot.name for slot in typed.slots if slot), "")
+        element = next((each.tensor_type.elem_type for each in typed.results.values()), 0)
+        if not folding.is_preferred(node, element):
+            try:
+                # Wide floats are worked out in full, where the reference can.
+                made = self._own_way(node, typed, wanted, scope, None if folding.is_trusted(node) else self._floats)
+                return [slot and slot.as_constant(name) for slot in made]
+            except Unconvertible:
+                if not folding.is_trusted(node):
+                    raise
+        arrays = folding.evaluate(node, scope.opsets, _constants(node, typed.slots) or {}, typed.results)
+        return [Slot.of(arrays[output], name) if output else None for output in node.output]
+
+    def _own_way(
+        self, node: onnx.NodeProto, typed: _Typed, wanted: Sequence[str], scope: _Scope, floats: DType | None
+    ) -> Sequence[Slot | None]:
         if node.op_type in CONVERTERS:
-            return self._converted(Node(node, schema, slots, inferred, self._floats), wanted)
-        if not has_body:
+            return self._converted(Node(node, typed.schema, typed.slots, typed.results, floats), wanted)
+        if not _has_body(typed.schema):
             raise Unconvertible("the operator is not supported")
-        defaults = [each.default_value for each in schema.attributes.values() if each.default_value.type]
-        inner = replace(scope, caller=scope.caller or node)
-        return self._call(_defined_body(node, schema, opset, slots), defaults, node, slots, wanted, inner)
+        body = _defined_body(node, typed.schema, scope.opsets.get(node.domain, 0), typed.slots)
+        defaults = [each.default_value for each in typed.schema.attributes.values() if each.default_value.type]
+        return self._call(body, defaults, node, typed.slots, wanted, replace(scope, caller=scope.caller or node))
 
     def _converted(self, node: Node, wanted: Sequence[str]) -> list[Slot]:
         try:
@@ -271,7 +299,15 @@ def _constants(node: onnx.NodeProto, slots: Sequence[Slot | None]) -> dict[str, 
             return None
     # Weights that a workload can hold stay quantized.
     stays = node.op_type == "DequantizeLinear" and arrays[node.input[0]].dtype in (np.int8, np.uint8, np.int32)
-    return None if stays or node.op_type.startswith(_NEVER_FOLDED + _UNLIKE_THE_REFERENCE) else arrays
+    return None if stays or node.op_type.startswith(_NEVER_FOLDED) else arrays
+
+
+def _has_body(schema: Any) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
+
+
+def _without_shapes(types: Mapping[str, onnx.TypeProto]) -> dict[str, onnx.TypeProto]:
+    return {name: helper.make_tensor_type_proto(each.tensor_type.elem_type, None) for name, each in types.items()}
 
 
 def _defined_body(node: onnx.NodeProto, schema: Any, opset: int, slots: Sequence[Slot | None]) -> onnx.FunctionProto:

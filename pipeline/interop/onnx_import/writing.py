@@ -15,7 +15,7 @@ from ...ops import OPERATORS
 from ...ops.pointwise import Pointwise
 from ...workload.cases import PREVIOUS
 from .build import IMAGE_OPERATORS
-from .patterns.attention import HIDING
+from .patterns.masks import HIDING
 from .values import CONSTANT, INPUT, Unconvertible, Value, ordered
 
 _MOST_LISTED = 8

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 
 from ..node import Node
 from ..values import Value
-from . import elementwise, images, movement, products, quantized, reductions, resizing
+from . import elementwise, images, indexing, movement, products, quantized, reductions, resizing
 
 CONVERTERS: dict[str, Callable[[Node], Value | Sequence[Value]]] = {
     **elementwise.CONVERTERS,
     **movement.CONVERTERS,
+    **indexing.CONVERTERS,
     **reductions.CONVERTERS,
     **products.CONVERTERS,
     **images.CONVERTERS,

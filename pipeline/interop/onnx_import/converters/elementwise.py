@@ -5,15 +5,16 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 from onnx import TensorProto
 
 from ....core.dtypes import DType
 from ....ops import OPERATORS
-from ..build import add, cast, compare, div, elementwise, mul, reshape, sub, where
+from ..build import add, cast, compare, constant, div, elementwise, is_nan, mul, reshape, sub, where, widened
 from ..node import Node
 from ..values import Unconvertible, Value
 
-_SAME_NAME = ("Cos", "Erf", "Exp", "Log", "Sigmoid", "Sin", "Sqrt", "Tanh", "HardSwish")
+_SAME_NAME = ("Cos", "Erf", "Exp", "Log", "Sigmoid", "Sin", "Softplus", "Sqrt", "Tanh", "HardSwish")
 
 
 def _wrapped(x: Value, to: DType) -> Value:
@@ -38,6 +39,47 @@ def _chain(op: str, node: Node) -> Value:
     return functools.reduce(partial(_arithmetic, op), node)
 
 
+def _limit(op: str, node: Node, position: int) -> Value | None:
+    """An operand of `min` or `max`. An int64 bound that no s32 can reach, such as the largest, is as good as none."""
+    if (wide := node.int64_constant(position)) is None:
+        return node.optional(position)
+    low, high = DType.S32.limits
+    return constant(np.minimum(wide, high) if op == "min" else np.maximum(wide, low), DType.S32)
+
+
+def _extreme(op: str, node: Node) -> Value:
+    operands = (_limit(op, node, position) or node[position] for position in range(len(node.slots)))
+    return functools.reduce(partial(elementwise, op), operands)
+
+
+def _mean(node: Node) -> Value:
+    return cast(div(functools.reduce(add, map(widened, node)), len(node.slots)), node.dtype)
+
+
+def _modulo(node: Node) -> Value:
+    if node.dtype.is_float:
+        raise Unconvertible("on floats it is supported only for constants")
+    a, b = (cast(each, DType.S32) for each in node)
+    rest = sub(a, mul(div(a, b), b))
+    if not node.flag("fmod"):
+        # The result has the divisor's sign.
+        is_opposite = where(compare("less", b, 0), compare("less", 0, rest), compare("less", rest, 0), DType.U8)
+        rest = where(is_opposite, add(rest, b), rest, DType.S32)
+    return cast(rest, node.dtype)
+
+
+def _power(node: Node) -> Value:
+    base, exponent = node
+    if base.dtype.is_float:
+        dtype = base.dtype if exponent.dtype is base.dtype else DType.F32
+        return cast(elementwise("pow", cast(base, dtype), cast(exponent, dtype)), base.dtype)
+    if exponent.data is None or exponent.data.size > 1 or exponent.rank > base.rank:
+        raise Unconvertible("on integers it takes one constant exponent")
+    if (count := exponent.data.item()) not in range(1, 32):
+        raise Unconvertible("on integers it takes a whole exponent from 1 to 31")
+    return functools.reduce(partial(_arithmetic, "mul"), [base] * int(count))
+
+
 def _negated(x: Value) -> Value:
     return elementwise("neg", x) if x.dtype.is_float else _wrapped(sub(0, cast(x, DType.S32)), x.dtype)
 
@@ -48,22 +90,24 @@ def absolute(x: Value) -> Value:
     return x if x.dtype is DType.U8 else elementwise("max", x, _negated(x))
 
 
-def _floats_only(node: Node) -> Value:
-    if not node.dtype.is_float:
-        raise Unconvertible("on integers it is supported only for constants")
-    return node[0]
-
-
 def _not(truth: Value) -> Value:
     return sub(1, truth)
 
 
-def is_nan(x: Value) -> Value:
-    return _not(compare("equal", x, x))
-
-
 def _at_most(a: Value, b: Value) -> Value:
     return elementwise("max", compare("less", a, b), compare("equal", a, b))
+
+
+def _comparison(test: Callable[[Value, Value], Value], node: Node, first: int = 0) -> Value:
+    """An int64 constant beyond s32 compares with every s32 as its sign does with 0."""
+    sides = [(node.int64_constant(position), position) for position in (first, 1 - first)]
+    low, high = DType.S32.limits
+    result = test(*(node[at] if wide is None else constant(wide.clip(low, high), DType.S32) for wide, at in sides))
+    for wide, _ in sides:
+        if wide is not None and (is_beyond := (wide < low) | (wide > high)).any():
+            known = test(*(constant(0 if each is None else np.sign(each), DType.S32) for each, _ in sides))
+            result = where(constant(is_beyond, DType.U8), known, result, DType.U8)
+    return result
 
 
 def _is_infinite(node: Node) -> Value:
@@ -101,9 +145,8 @@ def _cast(node: Node) -> Value:
 
 def _clip(node: Node) -> Value:
     x = node[0]
-    low, high = (node.get("min"), node.get("max")) if node.version < 11 else (node.optional(1), node.optional(2))
-    for op, limit in (("max", low), ("min", high)):
-        if limit is not None:
+    for op, name, position in (("max", "min", 1), ("min", "max", 2)):
+        if (limit := node.get(name) if node.version < 11 else _limit(op, node, position)) is not None:
             x = elementwise(op, x, reshape(limit, ()) if isinstance(limit, Value) else limit)
     return x
 
@@ -116,10 +159,9 @@ def _hard_sigmoid(node: Node) -> Value:
     return elementwise("clamp", add(mul(node[0], node.get("alpha")), node.get("beta")), min=0, max=1)
 
 
-def _softplus(node: Node) -> Value:
-    # ONNX's own body, log(exp(x) + 1), overflows.
-    x = node[0]
-    return add(elementwise("relu", x), elementwise("log", add(elementwise("exp", _negated(absolute(x))), 1)))
+def _parametric_relu(node: Node) -> Value:
+    x, slope = node
+    return where(compare("less", x, 0), mul(x, slope), x, x.dtype)
 
 
 def _gelu(node: Node) -> Value:
@@ -141,11 +183,12 @@ def _unary(op: str, node: Node) -> Value:
 
 CONVERTERS: dict[str, Callable[[Node], Value]] = {
     **{name: partial(_unary, name.lower()) for name in _SAME_NAME},
-    **{name: partial(_chain, name.lower()) for name in ("Add", "Sub", "Mul", "Min", "Max")},
+    **{name: partial(_chain, name.lower()) for name in ("Add", "Sub", "Mul", "Div")},
+    **{name: partial(_extreme, name.lower()) for name in ("Min", "Max")},
     "Sum": partial(_chain, "add"),
-    "Mean": lambda node: div(_chain("add", node), len(node.slots)),
-    "Div": lambda node: div(_floats_only(node), node[1]),
-    "Pow": lambda node: elementwise("pow", _floats_only(node), cast(node[1], node.dtype)),
+    "Mean": _mean,
+    "Mod": _modulo,
+    "Pow": _power,
     "Reciprocal": lambda node: div(1, node[0]),
     "Neg": lambda node: _negated(node[0]),
     "Abs": lambda node: absolute(node[0]),
@@ -157,13 +200,13 @@ CONVERTERS: dict[str, Callable[[Node], Value]] = {
     "Relu": _relu,
     "LeakyRelu": lambda node: elementwise("leaky_relu", node[0], alpha=node.get("alpha")),
     "HardSigmoid": _hard_sigmoid,
-    "Softplus": _softplus,
+    "PRelu": _parametric_relu,
     "Gelu": _gelu,
-    "Less": lambda node: compare("less", node[0], node[1]),
-    "Greater": lambda node: compare("less", node[1], node[0]),
-    "Equal": lambda node: compare("equal", node[0], node[1]),
-    "LessOrEqual": lambda node: _at_most(node[0], node[1]),
-    "GreaterOrEqual": lambda node: _at_most(node[1], node[0]),
+    "Less": partial(_comparison, partial(compare, "less")),
+    "Greater": partial(_comparison, partial(compare, "less"), first=1),
+    "Equal": partial(_comparison, partial(compare, "equal")),
+    "LessOrEqual": partial(_comparison, _at_most),
+    "GreaterOrEqual": partial(_comparison, _at_most, first=1),
     "IsNaN": lambda node: is_nan(node[0]),
     "IsInf": _is_infinite,
     "Not": lambda node: _not(node[0]),

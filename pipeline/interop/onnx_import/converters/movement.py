@@ -1,6 +1,5 @@
 """Operators that only move elements."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from ....core.dtypes import DType
 from .. import build
-from ..build import add, along, compare, constant, elementwise, mul, reshape, take, transpose, where
+from ..build import constant, reshape, take, transpose, where
 from ..node import Node, fixed_shape, within
 from ..values import Unconvertible, Value
 
@@ -69,47 +68,9 @@ def _pad(node: Node) -> Value:
     return x
 
 
-def _gather(node: Node) -> Value:
-    table, indices = node[0], node[1]
-    axis = node.axis(table.rank)
-    if indices.data is None:
-        return build.apply("gather", table, indices, axis=axis or None)
-    size = table.shape[axis]
-    if not -size <= indices.data.min() <= indices.data.max() < size:
-        raise Unconvertible(f"an index is outside the axis of {size}")
-    taken = take(table, axis, (indices.data.ravel() % size).tolist())
-    return reshape(taken, (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :]))
-
-
-def _at_coordinates(table: Value, coordinates: Sequence[Value]) -> Value:
-    """Indexes the leading axes together. A negative coordinate counts from the end."""
-    offset, leading = constant(0, DType.S32), table.shape[: len(coordinates)]
-    for coordinate, size in zip(coordinates, leading, strict=True):
-        from_front = where(compare("less", coordinate, 0), add(coordinate, size), coordinate, DType.S32)
-        offset = add(mul(offset, size), elementwise("clamp", from_front, min=0, max=size - 1))
-    return build.apply("gather", reshape(table, (math.prod(leading), *table.shape[len(leading) :])), offset)
-
-
-def positions(shape: Sequence[int], axis: int) -> Value:
-    """Each element's coordinate along an axis, as it broadcasts to the shape."""
-    return along(constant(np.arange(shape[axis]), DType.S32), axis, len(shape))
-
-
-def _gather_elements(node: Node) -> Value:
-    table, indices = node[0], node[1]
-    axis = node.axis(table.rank)
-    return _at_coordinates(table, [indices if at == axis else positions(indices.shape, at) for at in range(table.rank)])
-
-
-def _gather_nd(node: Node) -> Value:
-    table, indices = node[0], node[1]
-    *outer, depth = indices.shape
-    batches = [positions(outer, axis) for axis in range(node.get("batch_dims", 0))]
-    return _at_coordinates(table, [*batches, *(reshape(take(indices, len(outer), [at]), outer) for at in range(depth))])
-
-
 def _triangle(node: Node) -> Value:
     x, k = node[0], node.number("k", 0)
+    k = min(max(k, -x.shape[-2]), x.shape[-1])
     below = np.tri(x.shape[-2], x.shape[-1], k - 1 if node.flag("upper") else k, bool)
     return where(constant(~below if node.flag("upper") else below, DType.U8), x, 0, x.dtype)
 
@@ -143,9 +104,6 @@ CONVERTERS: dict[str, Callable[[Node], Value | Sequence[Value]]] = {
     "Concat": _concat,
     "Tile": _tile,
     "Pad": _pad,
-    "Gather": _gather,
-    "GatherElements": _gather_elements,
-    "GatherND": _gather_nd,
     "Trilu": _triangle,
     "DepthToSpace": partial(_blocks, True),
     "SpaceToDepth": partial(_blocks, False),

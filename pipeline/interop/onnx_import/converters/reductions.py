@@ -9,11 +9,11 @@ import numpy as np
 
 from ....core.dtypes import DType
 from .. import build
-from ..build import add, along, cast, compare, div, elementwise, mul, reduce, reshape, sub, where
+from ..build import add, along, cast, compare, div, elementwise, is_nan, mul, reduce, reshape, sub, where, widened
 from ..node import Node, dtype_of, within
 from ..values import Unconvertible, Value
-from .elementwise import absolute, is_nan
-from .movement import positions
+from .elementwise import absolute
+from .indexing import positions
 
 _Reduction = Callable[[Value, Sequence[int]], Value]
 
@@ -28,6 +28,12 @@ def _norm(order: int, x: Value, axes: Sequence[int]) -> Value:
     return cast(elementwise("sqrt", reduce(mul(wide, wide), "sum", axes)), x.dtype)
 
 
+def _mean(x: Value, axes: Sequence[int]) -> Value:
+    if x.dtype.is_float:
+        return reduce(x, "mean", axes)
+    return div(reduce(x, "sum", axes), math.prod(x.shape[axis] for axis in set(axes)))
+
+
 def _log_sum_exp(x: Value, axes: Sequence[int]) -> Value:
     largest = float(np.finfo(np.float32).max)
     shift = elementwise("clamp", reduce(cast(x, DType.F32), "max", axes), min=-largest, max=largest)
@@ -37,11 +43,11 @@ def _log_sum_exp(x: Value, axes: Sequence[int]) -> Value:
 
 _REDUCTIONS: dict[str, _Reduction] = {
     "ReduceSum": lambda x, axes: reduce(x, "sum", axes),
-    "ReduceMean": lambda x, axes: reduce(x, "mean", axes),
+    "ReduceMean": _mean,
     "ReduceMax": lambda x, axes: reduce(x, "max", axes),
     "ReduceMin": lambda x, axes: reduce(x, "min", axes),
     "ReduceSumSquare": lambda x, axes: reduce(mul(x, x), "sum", axes),
-    "ReduceLogSum": lambda x, axes: elementwise("log", reduce(x, "sum", axes)),
+    "ReduceLogSum": lambda x, axes: cast(elementwise("log", reduce(cast(x, DType.F32), "sum", axes)), x.dtype),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceL1": partial(_norm, 1),
     "ReduceL2": partial(_norm, 2),
@@ -137,7 +143,7 @@ def _batch_norm(node: Node) -> Value:
     x, *rest = node
     gain, bias, mean, variance = (along(cast(each, DType.F32), 1, x.rank) for each in rest)
     factor = div(gain, elementwise("sqrt", add(variance, node.get("epsilon"))))
-    return add(mul(x, cast(factor, x.dtype)), cast(sub(bias, mul(mean, factor)), x.dtype))
+    return cast(add(mul(widened(x), factor), sub(bias, mul(mean, factor))), x.dtype)
 
 
 def _response_norm(node: Node) -> Value:
@@ -149,9 +155,9 @@ def _response_norm(node: Node) -> Value:
 
 
 def _unit_norm(node: Node) -> Value:
-    x = node[0]
+    x = widened(node[0])
     length = _norm(node.get("p"), x, [node.axis(x.rank)])
-    return where(compare("equal", length, 0), 0, div(x, length), x.dtype)
+    return cast(where(compare("equal", length, 0), 0, div(x, length), x.dtype), node.dtype)
 
 
 CONVERTERS: dict[str, Callable[[Node], Value | Sequence[Value]]] = {

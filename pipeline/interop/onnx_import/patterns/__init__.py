@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..values import Value
-from . import activations, attention, lowering, norms, products, softmax
+from . import activations, attention, lowering, masks, norms, products, softmax
 from .rewriting import Rewriter
 from .siblings import merge_products
 
@@ -21,7 +21,7 @@ def optimized(outputs: Iterable[Value]) -> list[Value]:
         products.on_integers,
     ):
         graph.apply(rule)
-    attention.moderate_masks(graph)
+    masks.moderate(graph)
     merge_products(graph)
     for rule in (lowering.depthwise, lowering.broadcast):
         graph.apply(rule)

@@ -17,6 +17,8 @@ _MOST_STEPS = 10
 _SAMPLES = np.concatenate([np.linspace(-8, 8, 257), np.geomspace(8, 1e4, 32), -np.geomspace(8, 1e4, 32)])
 _TOLERANCES = {DType.F32: 1e-6, DType.F16: 1e-4}
 """Of x. They allow for the rounding of the chain's constants, and still tell the two forms of GELU apart."""
+_VANISHED = -100
+"""Below this each function is as good as 0, which shows a small term such as a guard."""
 _FUNCTIONS: Sequence[tuple[str, dict[str, Any]]] = (
     ("gelu", {"approximate": False}),
     ("gelu", {"approximate": True}),
@@ -54,6 +56,6 @@ def gated(value: Value) -> Value | None:
             results = _sampled(value, x, _MOST_STEPS) if x.data is None else None
             for op, attributes in _FUNCTIONS if results is not None else ():
                 errors = np.abs(results - _formula(op, _SAMPLES, **attributes))
-                if (errors <= _TOLERANCES[value.dtype] * np.abs(_SAMPLES)).all():
+                if (errors <= np.where(_SAMPLES < _VANISHED, 1e-30, _TOLERANCES[value.dtype] * np.abs(_SAMPLES))).all():
                     return apply(op, x, **{name: flag or None for name, flag in attributes.items()})
     return None

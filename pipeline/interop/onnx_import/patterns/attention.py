@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
+from ....core.ordering import sources_first
+from ..build import apply, cast, elementwise, is_nan, mul, reduce, reshape, transpose, where
+from ..values import CONSTANT, EXPAND, Value
+from .masks import ABSORBING, HIDING, MOVING, Mask, empty_rows, may_hide_wholly, total, without_causal
+from .rewriting import either_way
 
-from ....core.tensor import Shape
-from ..build import add, apply, cast, constant, elementwise, expand, mul, reshape, transpose
-from ..values import EXPAND, Value
-from .rewriting import Rewriter, either_way
-
-HIDING = -1e9
-"""A score replaced by this or less is as good as one that it is added to."""
-_MODERATE = -1e30
 _MOST_STEPS = 10
+_PASSING_NAN = (
+    *MOVING,
+    *("add", "sub", "mul", "div", "neg", "pow", "sqrt", "rsqrt", "reduce", "dequantize", "layer_norm", "rms_norm"),
+)
 
 
 @dataclass(frozen=True)
 class _Scores:
-    """product * scale + the masks, each of which broadcasts to the shape beside it."""
+    """product * scale, and then the masks in order."""
 
     product: Value
     scale: float = 1
-    masks: tuple[tuple[Value, Shape], ...] = ()
+    masks: tuple[Mask, ...] = ()
 
 
 def _is_product(value: Value) -> bool:
@@ -41,7 +40,7 @@ def _factor(value: Value) -> float | None:
 
 def _bare(value: Value) -> Value:
     """Without changes of precision, or of the batch axes' shape."""
-    while (value.op == "cast" and value.operands[0].dtype.is_float) or (
+    while (value.op == "cast" and value.dtype.is_float and value.operands[0].dtype.is_float) or (
         value.op == "reshape" and value.operands[0].shape[-2:] == value.shape[-2:]
     ):
         value = value.operands[0]
@@ -53,16 +52,18 @@ def _scores(value: Value, steps: int = _MOST_STEPS) -> _Scores | None:
     if _is_product(value) or not steps:
         return _Scores(value) if steps else None
     if (factor := _factor(value)) and (inner := _scores(value.operands[0], steps - 1)):
-        masks = tuple((mul(mask, factor), shape) for mask, shape in inner.masks)
-        return _Scores(inner.product, inner.scale * factor, masks)
-    options = list(either_way(value, "add"))
+        return _Scores(inner.product, inner.scale * factor, tuple(mask.scaled(factor) for mask in inner.masks))
+    options = [(rest, Mask(term, value.shape)) for rest, term in either_way(value, "add")]
     if value.op == "where":
         truth, a, b = value.operands
-        options += [(a, elementwise("where", truth, 0, b))] if (b.number or 0) <= HIDING else []
-        options += [(b, elementwise("where", truth, a, 0))] if (a.number or 0) <= HIDING else []
+        if (fill := b.number or 0) <= HIDING:
+            term = elementwise("where", truth, 0, b)
+            options.append((a, Mask(term, value.shape, elementwise("equal", truth, 0), fill)))
+        if (fill := a.number or 0) <= HIDING:
+            options.append((b, Mask(elementwise("where", truth, a, 0), value.shape, truth, fill)))
     for rest, mask in options:
         if rest.shape == value.shape and (inner := _scores(rest, steps - 1)):
-            return replace(inner, masks=(*inner.masks, (mask, value.shape)))
+            return replace(inner, masks=(*inner.masks, mask))
     return None
 
 
@@ -79,13 +80,25 @@ def _swapped(value: Value) -> Value:
 
 
 def _unrepeated(value: Value) -> Value:
-    """Keys or values before each head was repeated for its group of queries."""
-    if value.op == "reshape" and (repeated := value.operands[0]).op == EXPAND:
-        batch, _, *matrix = value.shape
-        heads = repeated.operands[0]
-        if heads.rank == repeated.rank == 5 and heads.shape == (batch, repeated.shape[1], 1, *matrix):
-            return reshape(heads, (batch, heads.shape[1], *matrix))
+    """Keys or values before each head was repeated for its group of queries, the copies side by side."""
+    if value.op == "reshape" and (repeated := value.operands[0]).op == EXPAND and repeated.rank == 5:
+        batch, count, *matrix = value.shape
+        heads, shared = repeated.operands[0], repeated.shape[1]
+        if heads.shape == (batch, shared, 1, *matrix) and repeated.shape == (batch, shared, count // shared, *matrix):
+            return reshape(heads, (batch, shared, *matrix))
     return value
+
+
+def _nan_sources(value: Value) -> tuple[set[Value], set[Value]]:
+    """What a NaN in it may come from, and those among them whose NaN fills a whole row, as a projection's does."""
+
+    def below(each: Value) -> tuple[Value, ...]:
+        return each.sources if each.dtype.is_float and each.op in _PASSING_NAN else ()
+
+    ends = [end for end in sources_first([value], below) if end.dtype.is_float and end.data is None and not below(end)]
+    projections = {end for end in ends if end.op == "matmul" and end.operands[1].op in (CONSTANT, "dequantize")}
+    filling = {end.operands[0] for end in projections} | {end for end in ends if not end.rank}
+    return filling | (set(ends) - projections), filling
 
 
 def _is_nan_test(truth: Value, x: Value) -> bool:
@@ -95,69 +108,97 @@ def _is_nan_test(truth: Value, x: Value) -> bool:
     return False
 
 
-def _without_guard(weights: Value) -> tuple[Value, Value | None]:
-    """Takes off what turns a wholly masked row into zeros. A condition on whole rows is returned, to apply later."""
-    if weights.op != "where" or weights.operands[1].number != 0:
-        return weights, None
-    truth, _, inner = weights.operands
-    if _is_nan_test(truth, inner):
-        return inner, None
-    return (inner, truth) if truth.shape[-1:] == (1,) else (weights, None)
+@dataclass(frozen=True)
+class _Weights:
+    """A softmax, less what turns some rows into zeros: those with NaN, or those for which a truth holds."""
+
+    softmax: Value
+    zeroes_nan: bool = False
+    emptied: Value | None = None
+
+    @staticmethod
+    def of(value: Value) -> _Weights:
+        if value.op == "where" and value.operands[1].number == 0:
+            truth, _, inner = value.operands
+            if _is_nan_test(truth, inner):
+                return _Weights(_bare(inner), zeroes_nan=True)
+            if truth.shape[-1:] == (1,):
+                return _Weights(_bare(inner), emptied=truth)
+        return _Weights(value)
 
 
-def _is_causal(mask: Value, queries: int, keys: int) -> bool:
-    if mask.data is None or mask.shape[-2:] != (queries, keys) or queries > keys:
-        return False
-    return bool(np.where(np.tri(queries, keys, keys - queries, bool), mask.data == 0, mask.data <= HIDING).all())
+def _as_terms(masks: list[Mask], k: Value, v: Value) -> tuple[list[Mask], list[Value]] | None:
+    """Masks that are only added, and the truths that say which keys must be zeros for that.
+
+    A Where drops a score that is NaN, and a sum does not. That makes no difference where the NaN is in v too, since
+    the model multiplies it by 0.
+    """
+    terms, zeroed = [], []
+    for mask in masks:
+        is_harmless = mask.replaced and _nan_sources(k)[0] <= _nan_sources(v)[1]
+        if not mask.replaced or (is_harmless and mask.fill <= ABSORBING):
+            terms.append(mask)
+        elif is_harmless and len(masks) == 1 and mask.fill <= HIDING:
+            terms.append(mask.absorbing())
+        elif (shape := (1, 1, 1, 1, *mask.replaced.shape)[-4:])[2] == 1:
+            terms.append(mask)
+            zeroed.append(reshape(mask.replaced, (*shape[:2], shape[3], 1)))
+        else:
+            return None
+    return terms, zeroed
+
+
+def _attended(q: Value, k: Value, v: Value, scale: float, masks: list[Mask]) -> Value | None:
+    others = without_causal(masks)
+    if not (added := _as_terms(others, k, v)):
+        return None
+    terms, zeroed = added
+    fewer = _unrepeated(k), _unrepeated(v)
+    if fewer[0].shape[1] == fewer[1].shape[1] and all(truth.shape[1] == 1 for truth in zeroed):
+        k, v = fewer
+    for truth in zeroed:
+        k = where(truth, 0, k, k.dtype)
+    mask = [total(terms)] if terms else []
+    return apply(
+        "attention",
+        *(q, k, v),
+        *(each if each.dtype.itemsize > q.dtype.itemsize else cast(each, q.dtype) for each in mask),
+        scale=None if math.isclose(scale, q.shape[3] ** -0.5, rel_tol=3e-7) else scale,
+        causal=len(others) < len(masks) or None,
+    )
+
+
+def _is_self_attention(q: Value, k: Value, v: Value) -> bool:
+    """A NaN that comes into q or k with the tokens is then in v too, where no guard of the weights removes it."""
+    filling = _nan_sources(v)[1]
+    return all(not sources or sources & filling for sources, _ in map(_nan_sources, (q, k)))
 
 
 def attention(value: Value) -> Value | None:
     if not _is_product(value) or value.rank not in (2, 3, 4):
         return None
-    weights, emptied = _without_guard(_bare(value.operands[0]))
-    softmax = _bare(weights)
+    weights = _Weights.of(guarded := _bare(value.operands[0]))
+    softmax = weights.softmax
     if softmax.op != "softmax" or softmax.attributes or not (scores := _scores(softmax.operands[0])):
         return None
     (q, q_factor), (keys, k_factor), v = *map(_unscaled, scores.product.operands), value.operands[1]
     if min(q.rank, keys.rank, v.rank) < 2 or not q.shape[:-2] == keys.shape[:-2] == scores.product.shape[:-2]:
         return None
-    if not v.shape[:-2] == value.operands[0].shape[:-2] == value.shape[:-2]:
+    if not v.shape[:-2] == value.operands[0].shape[:-2] == value.shape[:-2] or guarded.shape[-2] != q.shape[-2]:
         return None
     k, later_factor = _unscaled(_swapped(keys))
-    shapes = [*(shape for _, shape in scores.masks), q.shape, v.shape]
+    shapes = [*(mask.shape for mask in scores.masks), q.shape, v.shape]
     batch = next((shape[:2] for shape in shapes if len(shape) == 4), (1, math.prod(q.shape[:-2])))
     q, k, v = (reshape(each, batch + each.shape[-2:]) for each in (q, k, v))
-    if (fewer := (_unrepeated(k), _unrepeated(v)))[0].shape[1] == fewer[1].shape[1]:
-        k, v = fewer
-    full = (*batch, q.shape[2], k.shape[2])
-    masks = [
-        mask if shape == full or mask.rank <= 2 else reshape(expand(mask, shape), full) for mask, shape in scores.masks
-    ]
-    others = [cast(mask, q.dtype) for mask in masks if not _is_causal(mask, *full[2:])]
-    scale = scores.scale * q_factor * k_factor * later_factor
-    result = apply(
-        "attention",
-        *(q, k, v),
-        *([functools.reduce(add, others)] if others else []),
-        scale=None if math.isclose(scale, q.shape[3] ** -0.5, rel_tol=3e-7) else scale,
-        causal=len(others) < len(masks) or None,
-    )
-    if emptied:
-        rows = reshape(result, (*weights.shape[:-1], v.shape[3]))
-        result = elementwise("where", cast(emptied, rows.dtype), 0, rows)
+    masks = [mask.fitted(batch) for mask in scores.masks]
+    if not (result := _attended(q, k, v, scores.scale * q_factor * k_factor * later_factor, masks)):
+        return None
+    # The operator gives zeros for a row at -inf, and NaN for a row with NaN. A softmax gives NaN for both.
+    if weights.zeroes_nan and not _is_self_attention(q, k, v):
+        result = where(is_nan(result), reduce(mul(v, 0), "sum", [2]), result, result.dtype)
+    elif not weights.zeroes_nan and any(map(may_hide_wholly, masks)):
+        result = where(empty_rows(masks), math.nan, result, result.dtype)
+    if weights.emptied:
+        rows = reshape(result, (*guarded.shape[:-1], v.shape[3]))
+        result = where(weights.emptied, 0, rows, rows.dtype)
     return reshape(result, value.shape)
-
-
-def moderate_masks(graph: Rewriter) -> None:
-    """Masks are made with the least f32, too near an overflow to be verified. A smaller number hides as much."""
-    for mask, readers in list(graph.readers.items()):
-        if mask.op in ("mul", "where") and all(
-            r and r.op == "attention" and mask not in r.operands[:3] for r in readers
-        ):
-            operands = tuple(
-                constant(_MODERATE, each.dtype) if -math.inf < (each.number or 0) < _MODERATE else each
-                for each in mask.operands
-            )
-            if operands != mask.operands:
-                graph.replace(mask, apply(mask.op, *operands))
-                mask.become_a_step()

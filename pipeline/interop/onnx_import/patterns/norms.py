@@ -52,9 +52,13 @@ def layer_norm(value: Value) -> Value | None:
     return None
 
 
+def _is_row(value: Value) -> bool:
+    return math.prod(value.shape[:-1]) == 1
+
+
 def gain_and_bias(value: Value) -> Value | None:
     for norm, other in (*either_way(value, "mul"), *either_way(value, "add")):
-        if norm.op in _NORMS and len(norm.operands) == 2 and math.prod(other.shape[:-1]) == 1:
+        if norm.op in _NORMS and norm.shape == value.shape and len(norm.operands) == 2 and _is_row(other):
             x, gain = norm.operands
             vector = expand(reshape(other, other.shape[-1:]), gain.shape)
             if value.op == "add":

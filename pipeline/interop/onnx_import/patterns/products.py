@@ -2,9 +2,14 @@
 
 import math
 
+import numpy as np
+
 from ....core.dtypes import DType
 from ..build import add, along, apply, cast, expand, mul, reshape
 from ..values import CONSTANT, Value
+
+_MOST_TERMS = 2**31 // 255**2
+"""Of a sum of products of bytes, less their zero points, that cannot overflow s32."""
 
 
 def _varies_only_along(value: Value, axis: int, rank: int) -> bool:
@@ -13,14 +18,19 @@ def _varies_only_along(value: Value, axis: int, rank: int) -> bool:
 
 
 def into_convolution(value: Value) -> Value | None:
-    """A factor or a term for each channel, as batch norm leaves, goes into the weights and the bias."""
-    if value.op not in ("mul", "add") or not value.dtype.is_float:
+    """A factor or a term for each channel, as batch norm leaves, goes into the weights and the bias.
+
+    In f16 the new weights and bias would be rounded, so there only a first bias goes in. The rest fuses all the same.
+    """
+    if value.op not in ("mul", "add") or not value.dtype.is_float or value.operands[0].shape != value.shape:
         return None
     image, other = value.operands
     conv = image.operands[0] if image.op == "reshape" and image.operands[0].shape[:2] == image.shape[:2] else image
     if conv.op != "conv2d" or other.op != CONSTANT or not _varies_only_along(other, 1, image.rank):
         return None
     x, weights, *bias = conv.operands
+    if value.dtype is not DType.F32 and (bias or value.op == "mul"):
+        return None
     vector = expand(along(other, 0, 1), conv.shape[1:2])
     if value.op == "add":
         bias = [add(bias[0], vector) if bias else vector]
@@ -28,11 +38,13 @@ def into_convolution(value: Value) -> Value | None:
         weights, bias = mul(weights, along(vector, 0, 4)), [mul(each, vector) for each in bias]
     else:
         return None
+    if not all(np.isfinite(each.data).all() for each in (weights, *bias) if each.data is not None):
+        return None
     return reshape(apply("conv2d", x, weights, *bias, **conv.attributes), image.shape)
 
 
 def on_integers(value: Value) -> Value | None:
-    """A product of dequantized values is the dequantized product, if no scale varies along the sum."""
+    """A product of dequantized values is the dequantized product, if no scale varies along the sum and it fits s32."""
     if value.op not in ("matmul", "conv2d") or any(each.op != "dequantize" for each in value.operands[:2]):
         return None
     x, weights, *bias = value.operands
@@ -43,6 +55,9 @@ def on_integers(value: Value) -> Value | None:
     if any(each.rank for each in x.parameters.values()) or min(x.rank, weights.rank) < 2:
         return None
     if not all(_varies_only_along(each, kept, weights.rank) for each in weights.parameters.values()):
+        return None
+    terms = math.prod(weights.shape[1:]) if value.op == "conv2d" else weights.shape[-3 - kept]
+    if terms > _MOST_TERMS:
         return None
     zeros = {
         name: along(zero, 0, 1)

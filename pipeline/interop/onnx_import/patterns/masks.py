@@ -1,0 +1,127 @@
+"""The masks of attention's scores, and when the `attention` operator treats them as the model does."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ....core.dtypes import DType
+from ....core.ordering import sources_first
+from ....core.tensor import Shape
+from ..build import add, apply, cast, constant, elementwise, expand, mul, reduce, reshape, where
+from ..values import CONSTANT, EXPAND, INPUT, Value
+from .rewriting import Rewriter
+
+HIDING = -1e9
+"""A score at or below this has no weight beside an ordinary one."""
+ABSORBING = -1e30
+"""Adding an ordinary score to this or less does not change it."""
+
+MOVING: tuple[str, ...] = (EXPAND, "reshape", "transpose", "slice", "concat", "cast")
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A term of scores of some shape. A Where puts `fill` in place of the `replaced` scores, whatever they are."""
+
+    term: Value
+    shape: Shape
+    replaced: Value | None = None
+    fill: float = 0
+
+    def scaled(self, factor: float) -> Mask:
+        return replace(self, term=mul(self.term, factor), fill=self.fill * factor)
+
+    def fitted(self, batch: Shape) -> Mask:
+        """To scores with these two batch axes."""
+
+        def fit(value: Value) -> Value:
+            if self.shape[:-2] == batch or value.rank <= 2:
+                return value
+            return reshape(expand(value, self.shape[:-2] + value.shape[-2:]), batch + value.shape[-2:])
+
+        return Mask(fit(self.term), batch + self.shape[-2:], self.replaced and fit(self.replaced), self.fill)
+
+    def absorbing(self) -> Mask:
+        assert self.replaced
+        return replace(self, term=where(self.replaced, ABSORBING, 0, self.term.dtype), fill=ABSORBING)
+
+    def is_causal(self, hiding: float) -> bool:
+        (queries, keys), data = self.shape[-2:], self.term.data
+        if data is None or data.shape[-2:] != (queries, keys) or queries > keys:
+            return False
+        return bool(np.where(np.tri(queries, keys, keys - queries, bool), data == 0, data <= hiding).all())
+
+    @property
+    def is_bias(self) -> bool:
+        """It is known to hide nothing."""
+        return self.term.data is not None and bool((np.abs(self.term.data) < -HIDING / 10).all())
+
+
+def without_causal(masks: Sequence[Mask]) -> list[Mask]:
+    """`causal` hides later keys for good. A finite mask gives them weight in a row whose other keys are hidden too."""
+    others = [mask for mask in masks if not mask.is_causal(HIDING)]
+    if all(mask.is_bias for mask in others):
+        return others
+    if any(mask.replaced and mask.fill > -math.inf for mask in masks):
+        return list(masks)
+    return [mask for mask in masks if not mask.is_causal(-math.inf)]
+
+
+def total(masks: Sequence[Mask]) -> Value:
+    """In the widest of their dtypes."""
+    dtype = DType.F32 if any(mask.term.dtype is DType.F32 for mask in masks) else DType.F16
+
+    def step(before: Value, mask: Mask) -> Value:
+        term = cast(mask.term, dtype)
+        return where(mask.replaced, term, before, dtype) if mask.replaced else add(before, term)
+
+    return functools.reduce(step, masks[1:], cast(masks[0].term, dtype))
+
+
+def may_hide_wholly(mask: Mask) -> bool:
+    """Whether it may hold -inf: that of a constant, or of an input that is taken as it is."""
+    moved = sources_first([mask.term], lambda value: value.operands if value.op in MOVING else ())
+    if any(value.op == INPUT and value.dtype.is_float for value in moved):
+        return True
+    steps = (*MOVING, "where", "add", "sub", "mul", "min", "max", "neg", "pad", "gather")
+    reached = sources_first([mask.term], lambda value: value.operands if value.op in steps else ())
+    return any(
+        value.op == "log" or np.isinf(value.attributes.get("value", 0) if value.data is None else value.data).any()
+        for value in reached
+    )
+
+
+def empty_rows(masks: Sequence[Mask]) -> Value:
+    """A truth for each row: all of its keys are at -inf."""
+    summed = total(masks)
+    return elementwise("equal", reduce(summed, "max", range(summed.rank)[-1:]), -math.inf)
+
+
+def _is_whole_or_complement(value: Value) -> bool:
+    """Such a factor is 0, or too large for a number to matter that is beyond ABSORBING."""
+    while value.op in MOVING and value.dtype.is_float and len(value.operands) == 1:
+        value = value.operands[0]
+    return not value.dtype.is_float or (value.op == "sub" and value.operands[0].number == 1)
+
+
+def moderate(graph: Rewriter) -> None:
+    """Masks are made with the least f32, too near an overflow to be verified. A smaller number hides as much.
+
+    That holds if the mask has no other number that hides: in a row with every key hidden, their order counts.
+    """
+    for mask, readers in list(graph.readers.items()):
+        if not all(reader and reader.op == "attention" and mask not in reader.operands[:3] for reader in readers):
+            continue
+        is_choice = mask.op == "where" and all(each.op == CONSTANT for each in mask.operands[1:])
+        is_product = mask.op == "mul" and mask.operands[1].number and _is_whole_or_complement(mask.operands[0])
+        arrays = [each.data for each in mask.operands[1:] if each.data is not None and (is_choice or is_product)]
+        hiding = {number for data in arrays for number in np.unique(data[(data <= HIDING) & (data > -math.inf)])}
+        if len(hiding) == 1 and (least := hiding.pop()) < ABSORBING:
+            moderated = (constant(np.where(data == least, ABSORBING, data), mask.dtype) for data in arrays)
+            graph.replace(mask, apply(mask.op, mask.operands[0], *moderated))
+            mask.become_a_step()
