@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from ...core.dtypes import DType
 from ...core.errors import UsageError, suggestion
 from .build import checked
-from .folding import first_line
+from .external_data import load_external_data
 from .node import Slot, dtype_of, zeros
 from .translation import opsets_of
 from .values import INPUT, Unconvertible, Value
@@ -20,17 +20,18 @@ _MOST_SIZE = 2**31 - 1
 
 
 def load(path: Path) -> onnx.ModelProto:
-    """With its external weight files, which ONNX looks for only in the model's folder."""
+    """With its external weights."""
     try:
-        model = onnx.load(path, format="protobuf")
+        model = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError:
         raise UsageError(f"cannot read {path}: it is no ONNX model, or was not downloaded in full") from None
-    except Exception as error:  # ONNX has several errors of its own for external weights.
-        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or first_line(error)}") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if not _is_text_sound(model):
         raise UsageError(f"cannot read {path}: a name in it is not UTF-8")
     if not model.graph.output:
         raise UsageError(f"cannot read {path}: it is no ONNX model with an output")
+    load_external_data(model, path)
     return model
 
 
