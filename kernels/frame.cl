@@ -3,6 +3,13 @@ typedef {{ index_type }} index;
 typedef u{{ index_type }} unsigned_index;
 #define INLINE static inline __attribute__((always_inline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define HAS_INT64 {{ has_int64 | int }}
+{# No built-in may take or give a vector of 64 bytes: see syntax.BUILT_IN_LANES. #}
+#if defined(__x86_64__) && defined(__clang__)
+#define CONVERT(type, vector) __builtin_convertvector(vector, type)
+#else
+#define CONVERT(type, vector) convert_##type(vector)
+#endif
 #define PARAMETERS \
   {{ parameters | join(", \\\n  ") }}
 #define TENSORS {{ arguments | join(", ") }}
@@ -31,15 +38,18 @@ typedef {{ vector(scalar, lanes) }} vec;
 __constant sampler_t NEAREST = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
 {% endif %}
 
-{# A helper is written once for any width: V(float) is float8 at 8 lanes, and HALF_V(uint) is uint4. #}
+{# A helper is written once for any width: V(float) is float8 at 8 lanes, and HALF_V(uint) is uint4. TO(int, x) converts. #}
 {% for lanes, text in helpers %}
 {% set widths = {"V": lanes, "HALF_V": lanes // 2, "QUARTER_V": lanes // 4} %}
 #define WIDTH {{ lanes }}
-{% for macro, width in widths.items() if macro in text %}
+{% for macro, width in widths.items() if macro ~ "(" in text %}
 #define {{ macro }}(name) name{{ " ## %d" % width if width > 1 else "" }}
 {% endfor %}
+{% if "TO(" in text %}
+#define TO(type, value) {{ "CONVERT(type ## %d, value)" % lanes if lanes > 1 else "((type)(value))" }}
+{% endif %}
 {{ text -}}
-{% for macro in widths if macro in text %}
+{% for macro in (widths | list) + ["TO"] if macro ~ "(" in text %}
 #undef {{ macro }}
 {% endfor %}
 #undef WIDTH

@@ -23,7 +23,7 @@
 {% if scalar == "float" %}
 {% include "packed_halves.cl" %}
 {% else %}
-INLINE uint4 narrowed(uint16 v) { return as_uint4(convert_uchar16(v)); }
+INLINE uint4 narrowed(uint16 v) { return as_uint4(CONVERT(uchar16, v)); }
 {% endif %}
 
 {% for side in sides %}

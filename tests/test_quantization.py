@@ -30,6 +30,11 @@ def test_requantize_with_tensors(device, lanes):
     check_requantize_with_tensors(changed(posing_as(device, "avx2"), vector_lanes=lanes))
 
 
+@pytest.mark.parametrize("check", [check_requantize_with_numbers, check_requantize_with_tensors])
+def test_requantize_without_64_bit_integers(device, check):
+    check(changed(posing_as(device, "avx512"), has_int64=False))
+
+
 @pytest.mark.parametrize("name", ["avx2", "gpu"])
 def test_quantize(device, name):
     check_quantize(posing_as(device, name))

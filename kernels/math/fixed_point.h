@@ -7,8 +7,14 @@ INLINE V(int) V(fixed_point_x)(V(int) x, V(int) multiplier, V(int) shift, V(int)
   /* A left shift comes off the divisor, where it cannot overflow. */
   const V(uint) bits = V(as_uint)(shift < -31 ? 0 : shift < 0 ? 31 + shift : 31);
   const V(uint) nudge = (((V(uint))(1) << bits) - (is_negative ? 1u : (V(uint))(0))) >> 1;
-  const V(ulong) high = (V(convert_ulong)(a) * V(convert_ulong)(b) + V(convert_ulong)(nudge)) >> V(convert_ulong)(bits);
-  V(uint) size = (shift >= 0) | (V(convert_uint)(high >> 32) == 0) ? V(convert_uint)(high) : UINT_MAX;
+#if HAS_INT64
+  const V(ulong) scaled = (TO(ulong, a) * TO(ulong, b) + TO(ulong, nudge)) >> TO(ulong, bits);
+  const V(uint) low = TO(uint, scaled), high = TO(uint, scaled >> 32);
+#else
+  const V(uint) lower = a * b + nudge, upper = mul_hi(a, b) + (lower < nudge ? 1u : (V(uint))(0));
+  const V(uint) low = lower >> bits | upper << 1 << (31u - bits), high = upper >> bits;
+#endif
+  V(uint) size = (shift >= 0) | (high == 0) ? low : UINT_MAX;
   size = is_negative | (size < INT_MAX) ? size : INT_MAX;
   const V(uint) halved = size >> (V(as_uint)(shift) - 1u);
   size = shift > 32 ? 0u : shift > 0 ? (halved >> 1) + (halved & 1u) : size;

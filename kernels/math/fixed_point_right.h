@@ -1,6 +1,6 @@
 /* fixed_point for a positive multiplier and a shift from 1 to 31. Its two roundings are floors of sums, so they merge. */
 INLINE V(int) V(fixed_point_right_x)(V(int) x, V(int) multiplier, V(int) shift) {
-  const V(long) halves = ((V(long))(1) << V(convert_long)(shift + 30)) + (1 << 30);
-  const V(long) sum = V(convert_long)(x) * V(convert_long)(multiplier) + halves + V(convert_long)(x & INT_MIN);
-  return V(as_int)(V(convert_uint)(V(as_ulong)(sum) >> 32)) >> (shift - 1);
+  const V(long) halves = ((V(long))(1) << TO(long, shift + 30)) + (1 << 30);
+  const V(long) sum = TO(long, x) * TO(long, multiplier) + halves + TO(long, x & INT_MIN);
+  return V(as_int)(TO(uint, V(as_ulong)(sum) >> 32)) >> (shift - 1);
 }

@@ -12,6 +12,8 @@ INLINE V(float) V(load_halves_x)(__global const half *address) {
 #endif
   /* These bits are 0 already. Without the mask, the compiler turns comparisons back into f16 ones, lane by lane. */
   return V(as_float)(V(as_uint)(all) & 0xffffe000u);
+#elif WIDTH == 16
+  return (float16)(vload_half8(0, address), vload_half8(1, address));
 #else
   return V(vload_half)(0, address);
 #endif

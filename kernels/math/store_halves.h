@@ -7,6 +7,8 @@ INLINE void V(store_halves_x)(V(float) value, __global half *address) {
 #if WIDTH == 16
   eights[1] = __builtin_ia32_vcvtps2ph256(value.hi, 0);
 #endif
+#elif WIDTH == 16
+  vstore_half8(value.lo, 0, address), vstore_half8(value.hi, 1, address);
 #else
   V(vstore_half)(value, 0, address);
 #endif

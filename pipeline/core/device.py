@@ -36,6 +36,8 @@ class DeviceInfo:
     """The most pixels across and down. None without images."""
     image_pitch: int | None = None
     """An image over a buffer needs rows of a multiple of this many pixels. None if there are no such images."""
+    has_int64: bool = True
+    """The embedded profile makes `long` optional."""
 
     @property
     def is_cpu(self) -> bool:

@@ -12,7 +12,7 @@ from ..core.device import DeviceInfo
 from ..core.expr import Accumulator, Apply, Bound, Constant, Expr, Guard, Kind, Load, Lookup, Position, Store
 from ..core.index import Index, Var
 from ..core.tensor import Tensor
-from . import syntax
+from . import primitives, syntax
 from .memory import Memory
 
 _MOST_INLINED_GUARDS = 16
@@ -75,9 +75,8 @@ class Hook:
         pointer: Callable[[Tensor], str],
         helper: Callable[[str, int], str],
     ) -> None:
-        self._access, self._device, self._pointer = access, device, pointer
-        self._helper: Callable[[str], str] = lambda name: helper(name, access.lanes)
-        self._memory = Memory(access.lane, device, self._helper)
+        self._access, self._device, self._pointer, self._helper = access, device, pointer, helper
+        self._memory = Memory(access.lane, device, lambda name: helper(name, access.lanes))
         self._lines: list[str] = []
         self._names: dict[Expr, str] = {}
         self._by_text: dict[str, str] = {}
@@ -163,13 +162,4 @@ class Hook:
             return self._memory.chosen(node.bounds, self._names[node.value], self._names[node.otherwise], node.kind)
         assert isinstance(node, Apply)
         arguments = [self._names[argument] for argument in node.arguments]
-        last = node.arguments[-1]
-        pattern = syntax.PRIMITIVES.get((node.primitive, node.kind))
-        if isinstance(last, Constant) and last.value == last.value:
-            pattern = syntax.AGAINST_A_NUMBER.get(node.primitive, pattern)
-        pattern = (syntax.CPU_ONLY if self._device.is_cpu else syntax.GPU_ONLY).get(node.primitive, pattern)
-        if self._device.inline_ptx and node.primitive in syntax.WITH_PTX:
-            return f"{self._helper(syntax.WITH_PTX[node.primitive])}({', '.join(arguments)})"
-        if pattern is None:
-            return f"{self._helper(node.primitive)}({', '.join(arguments)})"
-        return pattern.format(*arguments, n=syntax.suffix(self._access.lanes))
+        return primitives.spell(node, arguments, self._access.lanes, self._device, self._helper)

@@ -215,11 +215,13 @@ class Memory:
             own = self._halves("load", offset)
             if own and self.device.inline_ptx:
                 return f"{own}({address}, {condition or 'true'})"
-            value = f"{own}({address})" if own else f"vload{'a' * self._is_aligned(offset)}_half{lanes}(0, {address})"
+            built_in = f"vload{'a' * self._is_aligned(offset)}_half"
+            value = f"{own}({address})" if own else self._loaded(built_in, "float", address)
         else:
             pointee = self._pointee(dtype, offset)
-            value = f"*(__global const {pointee} *)({address})" if pointee else f"vload{lanes}(0, {address})"
-            value = value if dtype.itemsize == 4 else f"convert_int{lanes}({value})"
+            stored = syntax.STORAGE[dtype]
+            value = f"*(__global const {pointee} *)({address})" if pointee else self._loaded("vload", stored, address)
+            value = value if dtype.itemsize == 4 else syntax.converted(value, "int", lanes)
         return f"{condition} ? {value} : ({syntax.vector(Kind.of(dtype), lanes)})(0)" if condition else value
 
     def _write_all(self, dtype: DType, pointer: str, offset: Index, value: str) -> str:
@@ -227,12 +229,29 @@ class Memory:
         if dtype is DType.F16:
             if own := self._halves("store", offset):
                 return f"{own}({value}, {address});"
-            return f"vstore{'a' * self._is_aligned(offset)}_half{lanes}({value}, 0, {address});"
+            return self._stored(f"vstore{'a' * self._is_aligned(offset)}_half", "float", value, address)
         if self.device.inline_ptx and dtype.itemsize == 1 and lanes >= 4 and self._is_aligned(offset):
             return f"{self.helper('store_bytes_ptx')}({value}, {address});"
-        value = value if dtype.itemsize == 4 else f"convert_{syntax.STORAGE[dtype]}{lanes}({value})"
+        value = value if dtype.itemsize == 4 else syntax.converted(value, syntax.STORAGE[dtype], lanes)
         pointee = self._pointee(dtype, offset)
-        return f"*(__global {pointee} *)({address}) = {value};" if pointee else f"vstore{lanes}({value}, 0, {address});"
+        if pointee:
+            return f"*(__global {pointee} *)({address}) = {value};"
+        return self._stored("vstore", syntax.STORAGE[dtype], value, address)
+
+    def _is_too_wide(self, element: str) -> bool:
+        return self._lanes > syntax.BUILT_IN_LANES and element in ("float", "int")
+
+    def _loaded(self, built_in: str, element: str, address: str) -> str:
+        if not self._is_too_wide(element):
+            return f"{built_in}{self._lanes}(0, {address})"
+        halves = ", ".join(f"{built_in}{self._lanes // 2}({at}, {address})" for at in range(2))
+        return f"({element}{self._lanes})({halves})"
+
+    def _stored(self, built_in: str, element: str, value: str, address: str) -> str:
+        if not self._is_too_wide(element):
+            return f"{built_in}{self._lanes}({value}, 0, {address});"
+        name = f"{built_in}{self._lanes // 2}"
+        return f"{name}({value}.lo, 0, {address}), {name}({value}.hi, 1, {address});"
 
 
 def _or_zero(condition: str, value: str) -> str:

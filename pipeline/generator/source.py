@@ -7,10 +7,11 @@ from typing import Any
 from ..core import expr
 from ..core.computation import Contraction
 from ..core.device import DeviceInfo
+from ..core.errors import Unsupported
 from ..core.expr import Accumulator, Expr, Load, Store
 from ..core.index import Index, Var
 from ..core.tensor import Image, Tensor
-from . import syntax, templates
+from . import primitives, syntax, templates
 from .dots import Arithmetic
 from .hooks import Access, Hook
 from .program import Launch
@@ -79,19 +80,22 @@ class LaunchBuilder:
         return Hook(access, self._device, self.pointer, self._helper)
 
     def _helper(self, name: str, lanes: int) -> str:
-        self._helpers.update({(each, lanes): None for each in (*syntax.HELPER_NEEDS.get(name, ()), name)})
+        self._helpers.update({(each, lanes): None for each in (*primitives.HELPER_NEEDS.get(name, ()), name)})
         return f"{name}_x{syntax.suffix(lanes)}"
 
     def launch(self, template: str, entry: str, groups: Sequence[int], group_size: int, **values: Any) -> Launch:
         """Runs `groups` work-groups per dimension, each with `group_size` items along the first."""
         is_large = max(self._largest_index, *(tensor.size for tensor in self._arguments)) > _MOST_FOR_INT_INDEX
+        if is_large and not self._device.has_int64:
+            raise Unsupported(f"{self._device.name} has no 64-bit integers, which tensors of this size need")
         source = templates.render(
             template,
             **values,
             **self._main_loop,
             entry=entry,
             group_size=group_size,
-            index_type="long" if is_large or self._device.is_cpu else "int",
+            index_type="long" if is_large or (self._device.is_cpu and self._device.has_int64) else "int",
+            has_int64=self._device.has_int64,
             parameters=[self._parameter(tensor, name) for tensor, name in self._arguments.items()],
             arguments=list(self._arguments.values()),
             helpers=[(lanes, templates.text(f"math/{name}.h")) for name, lanes in self._helpers],

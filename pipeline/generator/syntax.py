@@ -1,4 +1,4 @@
-"""How types, literals, indices and primitives are spelt in OpenCL C."""
+"""How types, literals and indices are spelt in OpenCL C."""
 
 import math
 from collections.abc import Iterable
@@ -22,6 +22,10 @@ STORAGE = {
 OUTSIDE_HOOKS = {Kind.FLOAT: "float", Kind.INT: "uint"}
 """The types of a main loop, whose integer sums must wrap."""
 
+BUILT_IN_LANES = 8
+"""The most 32-bit lanes in a call of a built-in. On AMD's Zen 4, PoCL 3.0 compiles for AVX2 and links built-ins made
+for AVX-512, and the two pass vectors of 64 bytes differently. Operators on such vectors are right."""
+
 
 def suffix(lanes: int) -> str:
     return str(lanes) if lanes > 1 else ""
@@ -33,6 +37,10 @@ def vector(element: str, lanes: int) -> str:
 
 def lane(value: str, position: int, lanes: int) -> str:
     return f"{value}.s{position:x}" if lanes > 1 else value
+
+
+def converted(value: str, element: str, lanes: int) -> str:
+    return f"CONVERT({element}{lanes}, {value})" if lanes > 1 else f"({element})({value})"
 
 
 def literal(value: float, kind: Kind) -> str:
@@ -74,54 +82,3 @@ def condition(bounds: Iterable[Bound]) -> str:
         tests += [f"{index(bound.index)} >= 0"] if bound.index.low < 0 else []
         tests += [f"{index(bound.index)} < {bound.limit}"] if bound.index.high >= bound.limit else []
     return " && ".join(dict.fromkeys(tests))
-
-
-def _wrapping(sign: str) -> str:
-    # Signed overflow is undefined in OpenCL C.
-    return f"as_int{{n}}(as_uint{{n}}({{0}}) {sign} as_uint{{n}}({{1}}))"
-
-
-PRIMITIVES: dict[tuple[str, Kind], str] = {
-    ("add", Kind.FLOAT): "{0} + {1}",
-    ("sub", Kind.FLOAT): "{0} - {1}",
-    ("mul", Kind.FLOAT): "{0} * {1}",
-    ("div", Kind.FLOAT): "{0} / {1}",
-    ("neg", Kind.FLOAT): "-{0}",
-    ("abs", Kind.FLOAT): "as_float{n}(as_uint{n}({0}) & 0x7fffffffu)",
-    ("log", Kind.FLOAT): "log({0})",
-    ("log1p", Kind.FLOAT): "log1p({0})",
-    ("pow", Kind.FLOAT): "pow({0}, {1})",
-    ("sqrt", Kind.FLOAT): "sqrt({0})",
-    ("rsqrt", Kind.FLOAT): "rsqrt({0})",
-    # fmin and fmax would drop NaN.
-    ("min", Kind.FLOAT): "(({0} < {1}) | ({0} != {0})) ? {0} : {1}",
-    ("max", Kind.FLOAT): "(({0} > {1}) | ({0} != {0})) ? {0} : {1}",
-    **{("if_less", kind): "{0} < {1} ? {2} : {3}" for kind in Kind},
-    **{("if_equal", kind): "{0} == {1} ? {2} : {3}" for kind in Kind},
-    ("to_float", Kind.FLOAT): "convert_float{n}({0})",
-    ("add", Kind.INT): _wrapping("+"),
-    ("sub", Kind.INT): _wrapping("-"),
-    ("mul", Kind.INT): _wrapping("*"),
-    ("min", Kind.INT): "{0} < {1} ? {0} : {1}",
-    ("max", Kind.INT): "{0} > {1} ? {0} : {1}",
-    ("and", Kind.INT): "{0} & {1}",
-    ("shift_left", Kind.INT): "as_int{n}(as_uint{n}({0}) << as_uint{n}({1}))",
-    ("shift_right", Kind.INT): "{0} >> {1}",
-    ("wrap_u8", Kind.INT): "{0} & 0xff",
-    ("wrap_s16", Kind.INT): "(({0} & 0xffff) ^ 0x8000) - 0x8000",
-}
-"""By name and result. `{n}` is the lane count. Any other primitive is a function in kernels/math/."""
-
-AGAINST_A_NUMBER = {"min": "{0} > {1} ? {1} : {0}", "max": "{0} < {1} ? {1} : {0}"}
-"""Single instructions that still pass NaN on, if the second argument is not NaN."""
-
-GPU_ONLY = {"exp": "exp({0})", "decay": "exp({0})", "sigmoid": "1.0f / (exp(-{0}) + 1.0f)"}
-"""GPUs have hardware behind these."""
-
-WITH_PTX = {"sigmoid": "sigmoid_ptx"}
-"""Functions of kernels/math/ that take a primitive's place on NVIDIA's cards."""
-
-HELPER_NEEDS = {"exp": ("exp_rest",), "decay": ("exp_rest",), "sigmoid": ("exp_rest", "exp")}
-
-CPU_ONLY = {"rounded_div": "{0} / {1}"}
-"""A CPU's division is correctly rounded."""
