@@ -35,7 +35,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # On first use, so that `aclrun --help` loads neither numpy nor a driver.
     if name in __all__:
-        for home in ("core.errors", "core.results", "sketch", "api"):
+        for home in ("core.errors", "core.results", "sketch", "api", "model"):
             module = import_module(f".{home}", __name__)
             if hasattr(module, name):
                 return getattr(module, name)

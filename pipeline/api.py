@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .case import DEFAULT_REPEAT
 from .core.errors import UsageError
 from .core.results import Report
-from .model import Loaded, Model
 from .planner.fusion import make_plan
 from .planner.graph import build_graph
 from .report.targets import Targets
-from .runner.discovery import select
 from .suite import selection
 from .suite.collection import Given, collect, single_case
 from .suite.session import DEFAULT_MAX_SLOWDOWN, Options, Session
+from .workers.rehearsal import rehearsing
 from .workload.cases import Overrides
 from .workload.objects import read_object
+
+if TYPE_CHECKING:
+    from .model import Model
 
 _File = str | os.PathLike[str]
 
@@ -47,9 +50,15 @@ def compile(
 
     Raises WorkloadError, UsageError, NoDeviceError or DeviceError.
     """
-    case = single_case(workload, _overrides(params, None, seed))
-    # Guards keep an own kernel's stray writes from the process's memory.
-    return Model(Loaded(case, make_plan(build_graph(case), fuse), select(device), guarded=bool(case.kernel)))
+    with rehearsing(device) as opened:
+        from .model import Loaded, Model
+
+        case = single_case(workload, _overrides(params, None, seed))
+        # Guards keep an own kernel's stray writes from the process's memory.
+        loaded = Loaded(case, make_plan(build_graph(case), fuse), opened(), guarded=bool(case.kernel))
+    for warning in loaded.warnings:
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
+    return Model(loaded)
 
 
 def run(
@@ -95,6 +104,7 @@ def run(
     )
     given = [workloads] if isinstance(workloads, str | Mapping) or not isinstance(workloads, Iterable) else workloads
     found = collect(given, _overrides(params, inputs, seed))
+    targets.spare(found)
     wanted = None if keyword is None else str(keyword)
     session = Session(selection.select(found, _words(tags), _words(exclude_tags), wanted, shard), options)
     with session.running() as results:

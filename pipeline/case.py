@@ -58,11 +58,10 @@ def run_case(
 
     def ran(plan: Plan, answers: Mapping[Tensor, Array]) -> Outcome:
         from .model import Loaded
-        from .runner.records import tuned_choice
         from .verifier.reference import host_bytes
 
         spare = max(map(host_bytes, plan.groups), default=0) + sum(t.nbytes for t in plan.graph.outputs.values())
-        outcome = measure(case, Loaded(case, plan, device(), spare, choose or tuned_choice), answers, repeat)
+        outcome = measure(case, Loaded(case, plan, device(), spare, choose), answers, repeat)
         return _beside_generated(outcome, case, plan, device(), repeat) if case.kernel else outcome
 
     outcome = _against_expectations(case, fuse, ran)
@@ -151,7 +150,7 @@ def measure(case: Case, loaded: Loaded, answers: Mapping[Tensor, Array], repeat:
         id=case.id,
         status=Status.FAILED if verdict.failures else Status.PASSED,
         message="\n".join(verdict.failures) or None,
-        warnings=tuple(verdict.warnings),
+        warnings=(*loaded.warnings, *verdict.warnings),
         time_ms=timing.whole,
         fastest_ms=timing.fastest,
         compile_ms=executable.compile_seconds * 1e3,

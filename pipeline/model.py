@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -19,7 +20,10 @@ from .generator.own_kernel import own_program, passed_intermediates
 from .generator.program import Program
 from .planner.groups import Plan
 from .runner.device import Device
+from .runner.environment import refuse_after_fork
 from .runner.executable import Executable
+from .runner.fallback import Fallback, KernelBuildError
+from .runner.ranking import shares_host_memory
 from .runner.records import tuned_choice
 from .verifier.reference import end_to_end
 from .workload.arrays import convert, natural_dtype
@@ -36,18 +40,32 @@ class Loaded:
         plan: Plan,
         device: Device,
         spare_bytes: int = 0,
-        choose: Chooser = tuned_choice,
+        choose: Chooser | None = None,
         guarded: bool = True,
     ) -> None:
-        """`spare_bytes` is the host memory that the caller will need besides. Verification needs `guarded`."""
+        """`spare_bytes` is the host memory that the caller will need besides. Verification needs `guarded`.
+
+        What `choose` picks has to build. Without it, a kernel that does not gives way to its next candidate.
+        """
         self.plan = plan
         own = own_program(case.kernel, plan.graph) if case.kernel else None
         self._intermediates = passed_intermediates(own, plan.graph) if own else []
+        fallback = Fallback(tuned_choice)
         with limits_located(case):
-            self.executable = Executable(device, lambda info: own or generate(plan, info, choose), guarded)
+            while True:
+                try:
+                    self.executable = Executable(
+                        device, lambda info: own or generate(plan, info, choose or fallback), guarded
+                    )
+                    break
+                except KernelBuildError as failure:
+                    if choose:
+                        raise
+                    fallback.pass_over(failure)
+            self.warnings = fallback.warnings
             program = self.executable.program
             used = used_inputs(case, plan, program)
-            shared = program.peak_bytes if device.info.is_cpu else 0
+            shared = program.peak_bytes if shares_host_memory(device.handle) else 0
             check_host_memory(sum(given.tensor.nbytes for given in used) + shared + spare_bytes)
         self.inputs = {given.tensor: given.data() for given in used}
         self.inputs |= self.intermediates(self.inputs)
@@ -86,18 +104,26 @@ def check_host_memory(needed: int) -> None:
 
 
 class Model:
-    """A compiled workload, made by `aclrun.compile`. Call it from one thread at a time."""
+    """A compiled workload, made by `aclrun.compile`. Calls from several threads take turns."""
 
     def __init__(self, loaded: Loaded) -> None:
         self._loaded = loaded
         self._declared = {tensor.name: tensor for tensor in loaded.plan.graph.inputs}
         self._read_by_setup = {tensor for step in loaded.executable.program.setup for tensor in step.uploads}
         self._replaced: set[Tensor] = set()
+        self._turn = threading.Lock()
+        # A driver may finish a build only at the first launch.
+        loaded.executable.run(loaded.executable.per_run)
 
     def __call__(self, /, **inputs: ArrayLike) -> dict[str, np.ndarray[Any, Any]]:
         """Runs once, unverified, and returns the outputs by name. Inputs left out keep their declared data."""
-        loaded = self._loaded
+        refuse_after_fork()
         given = dict(self._checked(name, value) for name, value in inputs.items())
+        with self._turn:
+            return self._run(given)
+
+    def _run(self, given: Mapping[Tensor, Array]) -> dict[str, Array]:
+        loaded = self._loaded
         given = {tensor: array for tensor, array in given.items() if tensor in loaded.inputs}
         changes = {tensor: loaded.inputs[tensor] for tensor in self._replaced} | given
         self._replaced = set(changes)

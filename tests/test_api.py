@@ -1,5 +1,6 @@
 """`aclrun.compile` and `aclrun.run`."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import aclrun
 from tests.support.front_end import OPS, TENSORS, in_empty_folder, write  # noqa: F401
+from tests.support.suites import script
 
 RELU = {"tensors": {"x": {"shape": [4]}}, "ops": [{"op": "relu", "in": "x"}]}
 SWEPT = "sweep: {M: [4, 5]}\ntensors:\n  x: {shape: [$M]}\n" + OPS
@@ -57,6 +59,41 @@ def test_a_bad_input_leaves_the_model_as_it_was(model, inputs, cause):
     with pytest.raises(aclrun.UsageError, match=cause):
         model(**inputs)
     assert model()["y"].tolist() == [-2, -3]
+
+
+def test_threads_that_share_a_model_get_their_own_results(model):
+    def wrong_results(value):
+        return sum(model(x=[value, value])["y"].tolist() != [-2 * value, -3 * value] for _ in range(200))
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(wrong_results, range(1, 5))) == [0] * 4
+
+
+@pytest.mark.parametrize("use", ["model()", "aclrun.compile(given)"])
+def test_after_a_fork_it_raises_and_the_parent_goes_on(use):
+    status, output = script(f"""
+import os, signal, sys, warnings, aclrun
+model = aclrun.compile(given := {RELU})
+warnings.simplefilter("ignore", DeprecationWarning)
+if not os.fork():
+    signal.alarm(60)
+    try:
+        {use}
+    except aclrun.DeviceError as error:
+        print("spawn" in str(error))
+    sys.exit()
+print(os.wait()[1], model(x=[-1, 2, 3, 4])["out"].tolist())""")
+    assert (status, output) == (0, "True\n0 [0.0, 2.0, 3.0, 4.0]\n")
+
+
+def test_compile_works_in_a_pools_worker():
+    status, output = script(f"""
+import multiprocessing, aclrun
+def work(x):
+    return aclrun.compile({RELU})(x=x)["out"].tolist()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(work, [[-1, 2, 3, 4]]))""")
+    assert (status, output.splitlines()[0]) == (0, "[0.0, 2.0, 3.0, 4.0]")
 
 
 def test_compile_needs_a_sweep_pinned():

@@ -16,6 +16,7 @@ from aclrun.case import run_case
 from aclrun.cli import main
 from aclrun.core.files import replacing
 from tests.support.front_end import OPS, ROOT, TENSORS, cases, in_empty_folder, write  # noqa: F401
+from tests.support.suites import in_every_process
 
 SWEPT = "sweep: {M: [4, 5]}\ntensors:\n  x: {shape: [$M]}\n" + OPS
 WRONG = TENSORS + OPS + "expect: {values: {out: [9, 9, 9, 9]}}\n"
@@ -253,10 +254,8 @@ def test_a_device_that_matches_nothing_lists_those_there_are(aclrun, monkeypatch
 @pytest.mark.parametrize("line", ["w.yaml", "plan w.yaml", "devices"])
 def test_with_no_device_it_says_what_to_install(aclrun, monkeypatch, line):
     write(TENSORS + OPS)
-    monkeypatch.setattr("aclrun.runner.discovery.listed", tuple)
     # For the workers, which are new processes.
-    write("import pyopencl\npyopencl.get_platforms = list", ".site/sitecustomize.py")
-    monkeypatch.setenv("PYTHONPATH", str(Path(".site").absolute()))
+    monkeypatch.setenv("PYTHONPATH", in_every_process("import pyopencl\npyopencl.get_platforms = list")["PYTHONPATH"])
     status, _, err = aclrun(line)
     assert status == 3
     assert "apt-get install pocl-opencl-icd" in err

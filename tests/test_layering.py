@@ -9,7 +9,7 @@ import pytest
 SOURCE = Path(__file__).parent.parent / "pipeline"
 LAYERS = (
     *("core", "ops", "workload", "planner", "sketch", "generator", "runner", "verifier", "model", "case"),
-    *("suite", "search", "report", "api", "interop", "cli", "__init__", "__main__"),
+    *("workers", "suite", "search", "report", "api", "interop", "cli", "__init__", "__main__"),
 )
 MODULES = sorted(path.relative_to(SOURCE).with_suffix("").parts for path in SOURCE.rglob("*.py"))
 

@@ -1,23 +1,17 @@
 """Every strategy in plain OpenCL runs in a simulator that reports stray accesses and races."""
 
-import os
-import shutil
 import subprocess
 import sys
 
-import pytest
-
 from tests.support.devices import NVIDIA, STRATEGY_NAMES
 from tests.support.front_end import ROOT
+from tests.support.tools import tool
 
 
 def simulate(job):
-    if not shutil.which("oclgrind"):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("oclgrind is not installed")
     done = subprocess.run(
-        ["oclgrind", "--data-races", "--uniform-writes", sys.executable, "-m", "tests.support.simulated", job],
+        [tool("oclgrind"), "--data-races", "--uniform-writes", sys.executable, "-m", "tests.support.simulated", job],
         cwd=ROOT,
-        env=os.environ | {"PYOPENCL_NO_CACHE": "1"},
         capture_output=True,
         text=True,
     )

@@ -1,7 +1,6 @@
 """The report's formats. The HTML page is tested in a real browser."""
 
 import json
-import os
 import re
 import shutil
 from dataclasses import replace
@@ -18,6 +17,7 @@ from aclrun.report.json_report import write_json
 from aclrun.report.junit import write_junit
 from aclrun.report.schema import report_schema
 from tests.support.front_end import ROOT, in_empty_folder  # noqa: F401
+from tests.support.tools import missing
 
 MARKUP = "</script><img src=x onerror='document.title=1'>\"&]]>{{ 7 * 7 }}"
 CONTROLS = "\x00\x1b\udcff\uffff"
@@ -121,7 +121,7 @@ def test_users_text_stays_text_in_junit():
 def browser():
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not path:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is not installed")
+        missing("Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 

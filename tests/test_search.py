@@ -21,7 +21,7 @@ from aclrun.planner.fusion import make_plan
 from aclrun.planner.graph import build_graph
 from aclrun.planner.lowering import lower
 from aclrun.search.fuzzing import random_trial
-from aclrun.search.isolation import Isolated
+from aclrun.search.isolation import isolated
 from aclrun.search.reduction import Reduction
 from aclrun.search.trials import Trial, Variant, read_trials
 from aclrun.workload.cases import Overrides
@@ -102,7 +102,7 @@ class Fatal(Trial):
 
 def test_a_crash_costs_only_its_own_case():
     given = workload({"x": tensor(4)}, op("relu", "x"))
-    with Isolated(None, 120) as workers:
+    with isolated(None, 120) as workers:
         first, second = (result for _, result in workers.results([Fatal("a", given), Trial("b", given)]))
     assert (first.status, second.status) == (Status.ERROR, Status.PASSED)
     assert "crashed" in first.message

@@ -23,11 +23,13 @@ from aclrun.case import Outcome
 from aclrun.report.schema import report_schema
 from aclrun.suite.collection import collect
 from aclrun.suite.job import Job
-from aclrun.suite.process import Crashed
 from aclrun.suite.selection import select
-from aclrun.suite.tasks import Setup
-from aclrun.suite.turns import Turns
-from aclrun.suite.worker import Worker
+from aclrun.suite.session import Options, Session
+from aclrun.suite.worker import run_job
+from aclrun.workers.inside import Setup
+from aclrun.workers.process import Crashed
+from aclrun.workers.supervisor import Supervisor
+from aclrun.workers.turns import Turns
 from aclrun.workload.cases import Overrides
 from tests.support.front_end import in_empty_folder, write  # noqa: F401
 from tests.support.suites import (
@@ -135,44 +137,54 @@ def test_an_interrupted_run_stops_its_workers_and_reports_what_ended(number, tmp
         assert not list(tmp_path.glob("aclrun-*"))
 
 
-def test_two_runs_share_a_new_cache_and_a_damaged_one_is_survived(tmp_path):
-    write(PASSING)
-    cache = tmp_path / "cache"
-    runs = [start("w.yaml", ACLRUN_CACHE_DIR=cache) for _ in range(2)]
-    assert [finish(run)[0] for run in runs] == [0, 0]
-    built = [path for path in cache.rglob("*") if path.is_file()]
-    assert built
-    for path in built:
-        path.write_bytes(path.read_bytes()[:100])
-    status, output = command("w.yaml", ACLRUN_CACHE_DIR=cache)
-    assert (status, "the cache of built kernels is damaged" in output) == (0, True), output
+def test_ctrl_c_while_the_workers_start_is_an_interrupted_run(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Supervisor, "__init__", interrupt)
+    session = Session(collect([write(PASSING)], Overrides()), Options())
+    with session.running() as results:
+        assert list(results) == []
+    assert (session.report().interrupted, session.report().not_run) == (True, 1)
 
 
-def test_a_cache_that_cannot_be_written_is_survived():
-    # Permissions would not stop root.
-    assert command(write(PASSING), ACLRUN_CACHE_DIR="w.yaml/cache")[0] == 0
+@pytest.mark.parametrize("words", ["run w.yaml", "fuzz --cases 50"])
+def test_ctrl_c_as_a_worker_appears_gives_no_traceback(words):
+    write(HANGING)
+    run = start(*words.split())
+    eventually(lambda: len(psutil.Process(run.pid).children()) > ("fuzz" in words))
+    os.killpg(run.pid, signal.SIGINT)
+    assert finish(run)[0] == 130
+
+
+def test_damaged_tuning_records_are_a_bad_command():
+    status, output = command(write(PASSING), ACLRUN_TUNING=write("{", "tuning.json"))
+    assert (status, output.startswith("aclrun: cannot read the tuning records in tuning.json")) == (2, True), output
 
 
 def test_a_crash_that_does_not_repeat_is_still_an_error(tmp_path, monkeypatch):
-    answers = iter([Crashed("it crashed"), *[Outcome(aclrun.CaseResult(id="w.yaml", status="passed"))] * 2])
+    answers = iter([Crashed("Aborted"), *[Outcome(aclrun.CaseResult(id="w.yaml", status="passed"))] * 2])
 
     def attempt(*_):
         if isinstance(answer := next(answers), Exception):
             raise answer
         return answer
 
-    monkeypatch.setattr(Worker, "_attempt", attempt)
-    result = Worker(Setup(None, tmp_path, has_neighbours=False)).run(job_of(PASSING)).result
-    assert (result.status, result.message) == ("error", "it crashed\nIt did not happen again in two more tries.")
+    monkeypatch.setattr(Supervisor, "_attempt", attempt)
+    result = run_job(Supervisor(Setup(None, tmp_path)), job_of(PASSING)).result
+    assert (result.status, result.message) == (
+        "error",
+        "the worker process crashed: Aborted\nIt did not happen again in two more tries.",
+    )
 
 
 def test_timing_waits_for_other_work_and_the_wait_is_no_time_out(tmp_path):
-    worker = Worker(Setup(None, tmp_path, has_neighbours=True))
+    worker = Supervisor(Setup(None, tmp_path, has_neighbours=True))
     with ThreadPoolExecutor() as threads:
         try:
-            assert worker.run(job_of(PASSING)).result.status == "passed"
+            assert run_job(worker, job_of(PASSING)).result.status == "passed"
             with Turns(tmp_path).working():
-                waiting = threads.submit(worker.run, job_of(PASSING, timeout=2))
+                waiting = threads.submit(run_job, worker, job_of(PASSING, timeout=2))
                 assert not wait([waiting], timeout=2.5).done
             assert waiting.result().result.status == "passed"
         finally:
@@ -248,12 +260,12 @@ def test_selecting_nothing_is_not_a_pass():
 
 @pytest.mark.parametrize(("growth", "processes"), [(-(2**40), 2), (2**40, 1)])
 def test_a_process_is_replaced_once_it_has_grown(tmp_path, monkeypatch, growth, processes):
-    monkeypatch.setattr("aclrun.suite.process._CASES_TO_SETTLE", 1)
-    monkeypatch.setattr("aclrun.suite.process._MOST_GROWTH", growth)
-    worker, used = Worker(Setup(None, tmp_path, has_neighbours=False)), set()
+    monkeypatch.setattr("aclrun.workers.process._TASKS_TO_SETTLE", 2)
+    monkeypatch.setattr("aclrun.workers.process._MOST_GROWTH", growth)
+    worker, used = Supervisor(Setup(None, tmp_path, has_neighbours=False)), set()
     try:
         for _ in range(2):
-            assert worker.run(job_of(PASSING)).result.status == "passed"
+            assert run_job(worker, job_of(PASSING)).result.status == "passed"
             used.add(worker._process)
     finally:
         worker.stop()

@@ -17,7 +17,7 @@ from aclrun.planner.lowering import lower
 from aclrun.runner import records
 from aclrun.search import duels
 from aclrun.search.duels import Duel
-from aclrun.search.isolation import Isolated
+from aclrun.search.isolation import isolated
 from aclrun.search.tuning import Tuner, searches
 from aclrun.suite.collection import every_entry
 from aclrun.workload.cases import Overrides
@@ -163,7 +163,7 @@ def test_a_wrong_candidate_is_never_timed(device, monkeypatch):
 
 
 def test_a_worker_that_crashes_is_replaced():
-    with Isolated(None, 60) as workers:
+    with isolated(None, 60) as workers:
         with pytest.raises(DeviceError, match="crashed"):
             workers.call(os._exit, 9)
         assert workers.call(abs, -3) == 3

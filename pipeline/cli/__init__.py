@@ -11,9 +11,17 @@ _COMMON_OPTIONS = ("--help", "-h", "--version")
 
 
 def main() -> None:
+    try:
+        _run()
+    except KeyboardInterrupt:
+        # Typer does the same, once it has been imported.
+        sys.exit(130)
+
+
+def _run() -> None:
     # Imports make many objects and no garbage, and collecting among them only slows the start.
     gc.set_threshold(200_000)
-    from ..suite.turns import rest_idle_threads
+    from ..workers.turns import rest_idle_threads
     from .commands import app
 
     rest_idle_threads()

@@ -1,7 +1,6 @@
 """The commands: each reads its options, calls the stages and prints."""
 
 import os
-import sys
 from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..core.errors import NoDeviceError, UsageError, suggestion
-from . import export, onnx_import, options, search, tune
+from ..core.errors import UsageError, suggestion
+from . import devices, export, onnx_import, options, search, tune
 
 if TYPE_CHECKING:
     from ..generator.program import Program
@@ -82,6 +81,7 @@ def run(
     from ..suite.collection import collect
     from ..suite.selection import select
     from ..suite.session import Options, Session
+    from ..workers.supervisor import may_fork
     from .results import deliver
 
     targets = Targets(json, junit, html, save)
@@ -96,9 +96,10 @@ def run(
         max_slowdown=max_slowdown,
         cluster=cluster,
         keep_outputs=save is not None,
-        may_fork=sys.platform == "linux" and "pyopencl" not in sys.modules,
+        may_fork=may_fork(),
     )
     found = collect(paths, options.overrides(sets, inputs, seed))
+    targets.spare(found)
     entries = select(found, tags or (), excluded_tags or (), keyword, shard)
     raise typer.Exit(deliver(Session(entries, how), targets, len(found) - len(entries)))
 
@@ -123,6 +124,7 @@ def check(
 
     targets = Targets(json, junit)
     found = collect(paths, options.overrides(sets, inputs))
+    targets.spare(found)
     entries = select(found, tags or (), excluded_tags or (), keyword)
     raise typer.Exit(deliver(Session(entries, Options(check_only=True)), targets, len(found) - len(entries)))
 
@@ -131,15 +133,17 @@ def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: b
     from ..generator.generate import generate
     from ..planner.fusion import make_plan
     from ..planner.graph import build_graph
-    from ..runner.discovery import select
     from ..runner.records import tuned_choice
     from ..suite.collection import every_entry
+    from ..workers.inside import device_info
+    from ..workers.supervisor import may_fork, supervised
 
     options.check_one_workload(file)
-    for entry in every_entry(file, options.overrides(sets)):
-        case = entry.case()
-        plan = make_plan(build_graph(case), not no_fuse)
-        yield case.id, generate(plan, select(device).info, tuned_choice)
+    with supervised(device, fork=may_fork()) as (supervisor,):
+        for entry in every_entry(file, options.overrides(sets)):
+            case = entry.case()
+            plan = make_plan(build_graph(case), not no_fuse)
+            yield case.id, generate(plan, supervisor.device or supervisor.call(device_info), tuned_choice)
 
 
 @app.command("plan")
@@ -178,39 +182,7 @@ app.command("import")(onnx_import.import_model)
 app.command("export")(export.export)
 app.command("fuzz")(search.fuzz)
 app.command("reduce")(search.reduce)
-
-
-@app.command("devices")
-def devices(
-    save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Describe the chosen device, for `aclrun export --target`.")
-    ] = None,
-    device: options.Device = None,
-) -> None:
-    """List the OpenCL devices, and try each."""
-    from ..core.limits import describe_bytes
-    from ..report.terminal import table
-    from ..runner.discovery import listed, select
-
-    if all(entry.fault for entry in listed()):
-        select("")  # Raises the error that says what to install.
-    try:
-        default = select(device)
-    except NoDeviceError:
-        if save or device:
-            raise
-        default = None
-    rows = [["index", "type", "name", "platform", "driver", "units", "memory", "state"]]
-    for entry in listed():
-        handle = entry.handle
-        state = f"does not work: {entry.fault}" if entry.fault else "default" if entry.opened is default else "works"
-        facts = [handle.driver_version, str(handle.max_compute_units), describe_bytes(handle.global_mem_size)]
-        rows.append([str(entry.index), entry.kind, entry.name, entry.platform, *facts, state])
-    table(rows)
-    if save and default:
-        from ..interop.c_export.description import save_description
-
-        save_description(default.info, save)
+app.command("devices")(devices.devices)
 
 
 @app.command("ops")

@@ -25,16 +25,18 @@ def export(
     no_fuse: options.NoFuse = False,
 ) -> None:
     """Write kernels, weights and a C library that need only OpenCL."""
+    from ..core.files import refuse_replacing
     from ..core.limits import describe_bytes
     from ..interop.c_export.bundle import for_description, on_device
     from ..interop.c_export.description import read_description
-    from ..interop.c_export.folder import check_folder
+    from ..interop.c_export.folder import FILES, check_folder
+    from ..interop.c_export.tables import needs_of
     from ..interop.c_export.writer import check_name, write_export
     from ..planner.fusion import make_plan
     from ..planner.graph import build_graph
     from ..report.terminal import say
-    from ..runner.discovery import select
-    from ..suite.collection import single_case
+    from ..suite.collection import files_read, single_entry
+    from ..workers.rehearsal import rehearsing
 
     if target and device is not None:
         raise UsageError("give --device or --target, not both")
@@ -42,12 +44,20 @@ def export(
     check_name(name)
     check_folder(output)
     described = read_description(target) if target else None
-    case = single_case(file, options.overrides(sets, inputs))
+    entry = single_entry(file, options.overrides(sets, inputs))
+    refuse_replacing((output / each for each in FILES), files_read([entry]))
+    case = entry.case()
     plan = make_plan(build_graph(case), not no_fuse)
-    bundle = for_description(case, plan, described) if described else on_device(case, plan, select(device))
+    if described:
+        bundle = for_description(case, plan, described)
+    else:
+        with rehearsing(device) as opened:
+            bundle = on_device(case, plan, opened())
     write_export(bundle, output, name)
     for warning in bundle.warnings:
         say(("warning: ", "yellow"), warning)
     size, state = describe_bytes(bundle.program.peak_bytes), "has not been run" if described else "was verified there"
     say(f"Wrote {output} for {bundle.target.name}, where it takes {size}. It {state}.")
+    if (needs := needs_of(bundle.program, bundle.target)).least_driver:
+        say(f"Its kernels need {needs.driver_text}.")
     say(f"Test it there, in that folder, with: {_SELF_TEST}")

@@ -38,7 +38,7 @@ def fuzz(
     from ..core.results import Status
     from ..report.terminal import say
     from ..search.fuzzing import random_trial
-    from ..search.isolation import Isolated
+    from ..search.isolation import isolated
     from ..search.trials import is_finding
 
     if replay:
@@ -46,7 +46,7 @@ def fuzz(
     check_writable(output / "fuzz.yaml")
     counts: Counter[str] = Counter()
     strategies: Counter[str] = Counter()
-    with Isolated(device, timeout, jobs) as workers:
+    with isolated(device, timeout, jobs) as workers:
         info = workers.device_info()
         for trial, result in workers.results(random_trial(seed, number, info.is_cpu) for number in range(cases)):
             strategies.update(kernel.strategy for kernel in result.kernels)
@@ -63,11 +63,11 @@ def fuzz(
 def _replay(file: Path, device: str | None, timeout: float) -> int:
     from ..core.results import Report
     from ..report.terminal import print_case
-    from ..search.isolation import Isolated
+    from ..search.isolation import isolated
     from ..search.trials import read_trials
 
     options.check_one_workload(file)
-    with Isolated(device, timeout) as workers:
+    with isolated(device, timeout) as workers:
         results = tuple(result for _, result in workers.results(read_trials(file, options.overrides(None))))
     for result in results:
         print_case(result, set())
@@ -84,18 +84,18 @@ def reduce(
     timeout: _Timeout = _DEFAULT_TIMEOUT,
 ) -> None:
     """Shrink a failing workload to a small one that still fails."""
-    from ..core.files import check_writable
+    from ..core.files import check_writable, refuse_replacing
     from ..core.results import Status
     from ..report.terminal import say
-    from ..search.isolation import Isolated
+    from ..search.isolation import isolated
     from ..search.reduction import Reduction
     from ..search.trials import read_trials
+    from ..suite.collection import collect, files_read
 
     options.check_one_workload(file)
     check_writable(output)
-    if output.resolve() == file.resolve():
-        raise UsageError(f"--output would overwrite {file}; name another file")
-    with Isolated(device, timeout) as workers:
+    refuse_replacing([output], files_read(collect([file], options.overrides(sets))))
+    with isolated(device, timeout) as workers:
         for trial in read_trials(file, options.overrides(sets, None, seed)):
             trial = replace(trial, variant=replace(trial.variant, fuse=trial.variant.fuse and not no_fuse))
             if (result := workers.run(trial)).status in (Status.FAILED, Status.ERROR):

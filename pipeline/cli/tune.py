@@ -38,7 +38,7 @@ def tune(
     from ..core.files import check_writable
     from ..report.terminal import say
     from ..runner.records import records_file
-    from ..search.isolation import Isolated
+    from ..search.isolation import isolated
     from ..search.tuning import Tuner, searches
     from ..suite.collection import Unreadable, collect
 
@@ -51,7 +51,7 @@ def tune(
         entries.append(entry)
     status = 0
     console = Console(stderr=True)
-    with Isolated(device, _CANDIDATE_SECONDS) as workers:
+    with isolated(device, _CANDIDATE_SECONDS) as workers:
         info = workers.device_info()
         pending = searches(entries, info, file)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -91,6 +91,20 @@ class WorkloadError(AclrunError, ValueError):
 class DeviceError(AclrunError):
     """The driver failed to build or to run a kernel."""
 
+    @property
+    def reason(self) -> str:
+        """The line of the driver's message that says why."""
+        lines = str(self).splitlines() or [""]
+        return next((line.strip() for line in lines if "error" in line and ":" in line), lines[0])
+
+
+class BuildError(DeviceError):
+    """The driver refused a kernel, and is none the worse for it."""
+
+
+class GroupTooLarge(BuildError):
+    """A built kernel allows fewer work items than its work-groups have."""
+
 
 class Unsupported(DeviceError):
     """The device lacks something that a valid workload needs."""

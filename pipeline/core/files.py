@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -32,6 +32,15 @@ def check_writable(path: Path) -> None:
         if not _is_stream(path):
             folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
             tempfile.TemporaryFile(dir=folder).close()
+
+
+def refuse_replacing(written: Iterable[Path], read: Iterable[Path]) -> None:
+    """Raises UsageError if they share a file, under whatever names. `read` is only drawn on if there is a risk."""
+    if existing := [path for path in written if os.path.isfile(path)]:  # noqa: PTH113 (it never raises)
+        for source in filter(os.path.isfile, dict.fromkeys(read)):
+            for path in existing:
+                if path.samefile(source):
+                    raise UsageError(f"writing {path} would overwrite {source}, which is read; name another file")
 
 
 @contextmanager

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
+from .device import DeviceInfo
 from .errors import Code
 
 
@@ -65,6 +66,10 @@ class DeviceSummary:
     name: str
     platform: str
     driver: str
+
+    @classmethod
+    def of(cls, device: DeviceInfo) -> Self:
+        return cls(name=device.name, platform=device.platform, driver=device.driver)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,14 +1,15 @@
 """The files that a run is asked to write."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.dtypes import Array
 from ..core.errors import UsageError
-from ..core.files import check_writable
+from ..core.files import check_writable, refuse_replacing
 from ..core.results import Report
+from ..suite.collection import Entry, Unreadable, files_read
 
 _INPUT_SUFFIXES = (".yaml", ".yml", ".npy", ".npz", ".safetensors", ".cl")
 
@@ -32,6 +33,10 @@ class Targets:
             if (owner := owners.setdefault(os.path.realpath(path), option)) != option:
                 raise UsageError(f"--{owner} and --{option} both name {path}")
             check_writable(path)
+
+    def spare(self, entries: Iterable[Entry | Unreadable]) -> None:
+        """Raises UsageError if one would take the place of a file that the cases read."""
+        refuse_replacing((path for _, path in self._given()), files_read(entries))
 
     def write(self, report: Report, outputs: Mapping[str, Array]) -> list[UsageError]:
         """Returns what went wrong: a file that cannot be written does not cost the others."""

@@ -5,22 +5,25 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from ..core.device import DeviceInfo
 from ..core.dtypes import Array
-from ..core.errors import Code, DeviceError, Refusal
+from ..core.errors import Code, Refusal
 from ..core.limits import describe_bytes
 from ..core.tensor import Image, Tensor
 from ..generator.own_kernel import OwnLaunch
-from ..generator.program import Kernel, Launch, Program, used_by, written_by
+from ..generator.program import Kernel, Launch, Program, assemble, used_by, written_by
+from ..planner.groups import Group
 from ..workload.own_kernel import Literal
-from . import own_kernel
-from .device import Device, driver_errors, is_simulator
+from . import building, own_kernel
+from .context import driver_errors
+from .device import Device
+from .ranking import is_simulator
 
 GUARD_BYTES = 2**14
 """Spare memory on each side of a buffer. It is a multiple of any alignment that a device or a kernel needs."""
@@ -32,7 +35,7 @@ _MOST_SAMPLES = 50
 
 @dataclass(frozen=True)
 class Timing:
-    """Medians in milliseconds, by the device's own clock."""
+    """Medians in milliseconds, by the device's own clock if its driver has one."""
 
     whole: float
     launches: Mapping[Launch, float]
@@ -55,28 +58,44 @@ class Executable:
 
     def __init__(self, device: Device, generate: Callable[[DeviceInfo], Program], guarded: bool = True) -> None:
         self.device = device
-        self.compile_seconds = 0.0
         # A simulator reports every stray access, reads too, unless it lands in a guard.
         self._guard_bytes = GUARD_BYTES if guarded and not is_simulator(device.handle) else 0
-        info = device.info
-        while True:
-            self.program = generate(info)
-            check_memory(self.program, info)
-            self._kernels = {launch: self._build(launch) for launch in self.program.launches}
-            limit = self._group_limit()
-            if limit is None:
-                break
-            if limit >= info.max_work_group:
-                raise DeviceError(f"the driver allows this kernel only {limit} work items in a group")
-            info = replace(info, max_work_group=limit)
+        self.compile_seconds = 0.0
+
+        def fitting(info: DeviceInfo) -> Program:
+            begun = time.perf_counter()
+            check_memory(program := generate(info), info)
+            self.compile_seconds -= time.perf_counter() - begun
+            return program
+
+        start = time.perf_counter()
+        self.program, self._kernels = building.build(device, fitting)
+        self.compile_seconds += time.perf_counter() - start
         self.per_run = [launch for launch in self.program.launches if not launch.once]
         self._unlaunched = set(self._kernels)
         # A kernel keeps no reference to its arguments, so the buffers must live here.
         self._memory: dict[int | Tensor, _Memory] = {}
         self._images: dict[Image, cl.Image] = {}
 
+    @staticmethod
+    def try_out(device: Device, launch: Launch, arrays: Mapping[Tensor, Array] | None) -> None:
+        """Builds and makes one launch on its own, since PoCL generates machine code only then.
+
+        A generated kernel is safe on any data. A user's own is launched only if there are `arrays`.
+        """
+        program = assemble([Kernel("", Group((), ()), "", {}, (launch,), 0)], used_by([launch]))
+        executable = Executable(device, lambda _: program)
+        if arrays is not None or not isinstance(launch, OwnLaunch):
+            executable.write_lasting(arrays or {})
+            executable._bind([launch])
+            executable.run([launch])
+
     def prepare(self, inputs: Mapping[Tensor, Array]) -> None:
         """Does the work on constants, and puts the inputs that runs read on the device."""
+        for kernel in self.program.kernels:
+            for launch in kernel.launches:
+                if self.device.rehearse and isinstance(launch, OwnLaunch):
+                    self.device.rehearse(kernel, launch, inputs)
         for step in self.program.setup:
             for tensor in step.uploads:
                 self.write(tensor, inputs[tensor])
@@ -129,26 +148,6 @@ class Executable:
             self.device.queue.finish()
         for tensor in staged:
             self._memory.pop(tensor, None)
-
-    def _build(self, launch: Launch) -> cl.Kernel:
-        start = time.perf_counter()
-        with driver_errors():
-            kernel = (
-                own_kernel.build(self.device, launch) if isinstance(launch, OwnLaunch) else self.device.kernel(launch)
-            )
-        self.compile_seconds += time.perf_counter() - start
-        return kernel
-
-    def _group_limit(self) -> int | None:
-        """The lowest limit that a launch exceeds. It depends on the registers that a built kernel uses."""
-        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
-        limits = {
-            launch: cast(int, kernel.get_work_group_info(query, self.device.handle))
-            for launch, kernel in self._kernels.items()
-            # NVIDIA's driver reports 256 for any kernel, and these were built for their exact size.
-            if not launch.ptx_target
-        }
-        return min((most for launch, most in limits.items() if math.prod(launch.local_size) > most), default=None)
 
     def buffer(self, tensor: Tensor) -> cl.Buffer:
         return self._memory_of(tensor).inner
@@ -230,18 +229,25 @@ class Executable:
         """Runs the per-run launches `repeat` times for the medians, and short ones more often for the fastest."""
         if not self.per_run:
             return Timing(0.0, {})
-        wholes: list[int] = []
+        wholes: list[float] = []
         parts = []
         with self.device.alone(), driver_errors():
             end = time.perf_counter() + _SAMPLING_SECONDS
             while len(wholes) < repeat or (len(wholes) < _MOST_SAMPLES and time.perf_counter() < end):
-                events = self.enqueue(self.per_run)
-                self.device.queue.finish()
-                wholes.append(events[-1].profile.end - events[0].profile.start)
-                parts.append([event.profile.end - event.profile.start for event in events])
-        medians = [statistics.median(times) * 1e-6 for times in zip(*parts[:repeat], strict=True)]
-        launches = dict(zip(self.per_run, medians, strict=True))
-        return Timing(statistics.median(wholes[:repeat]) * 1e-6, launches, min(wholes) * 1e-6)
+                whole, each = self._timed_run()
+                wholes.append(whole)
+                parts.append(each)
+        medians = [statistics.median(times) for times in zip(*parts[:repeat], strict=True)]
+        return Timing(statistics.median(wholes[:repeat]), dict(zip(self.per_run, medians, strict=True)), min(wholes))
+
+    def _timed_run(self) -> tuple[float, list[float]]:
+        """Milliseconds for the whole, and for each launch."""
+        events = self.enqueue(self.per_run)
+        self.device.queue.finish()
+        if (whole := events[-1].profile.end - events[0].profile.start) > 0:
+            return whole * 1e-6, [(event.profile.end - event.profile.start) * 1e-6 for event in events]
+        # This driver keeps no time.
+        return self.time_queued(self.per_run, 1), [self.time_queued([launch], 1) for launch in self.per_run]
 
 
 def check_memory(program: Program, device: DeviceInfo) -> None:

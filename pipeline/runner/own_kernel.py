@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from ..core.dtypes import to_f32
-from ..core.errors import Code, DeviceError, Problem, WorkloadError, printable, suggestion
+from ..core.errors import BuildError, Code, DeviceError, Problem, WorkloadError, printable, suggestion
 from ..core.tensor import Tensor
 from ..generator.own_kernel import FILE_MARK, OwnLaunch
 from ..workload.own_kernel import Literal, OwnKernel
@@ -31,14 +30,11 @@ def argument(literal: Literal) -> Any:
 
 def build(device: Device, launch: OwnLaunch) -> cl.Kernel:
     own = launch.given
-    program = cl.Program(device.context, launch.source)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)
-            # A cached binary would lack the parameters' descriptions.
-            program.build(["-w", "-cl-kernel-arg-info"], cache_dir=False)  # type: ignore[arg-type]
-    except cl.Error as error:
-        raise DeviceError("\n".join(["the kernel does not build:", *_located(str(error), own)])) from None
+        # A cached binary would lack the parameters' descriptions.
+        program = device.from_source(launch.source, "-cl-kernel-arg-info")
+    except BuildError as error:
+        raise BuildError("\n".join(["the kernel does not build:", *_located(str(error), own)])) from None
     entries = [name for name in str(program.get_info(cl.program_info.KERNEL_NAMES)).split(";") if name]
     if own.entry not in entries:
         message = f"the source has no __kernel called '{own.entry}'{suggestion(own.entry, entries)}"

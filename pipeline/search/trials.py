@@ -17,6 +17,7 @@ from ..core.files import replacing
 from ..core.results import CaseResult, Status
 from ..generator.strategies import Strategy, candidates
 from ..planner.graph import build_graph
+from ..runner.records import tuned_choice
 from ..suite.collection import every_entry
 from ..workload.arrays import HUB_PREFIX
 from ..workload.cases import Case, Overrides, Workload
@@ -79,7 +80,8 @@ class Trial:
     def run(self, device: Device) -> CaseResult:
         variant = self.variant
         posed = posing(device, variant.pose) if variant.pose else device
-        choose = None if variant.choice is None else variant.choose
+        # Never the default, under which a kernel that does not build would give way unnoticed.
+        choose = tuned_choice if variant.choice is None else variant.choose
         return run_case(self.case(), lambda: posed, variant.fuse, repeat=1, choose=choose).result
 
     def is_valid(self) -> bool:

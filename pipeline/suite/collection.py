@@ -89,11 +89,15 @@ def collect(given: Iterable[Given], overrides: Overrides) -> list[Entry | Unread
 
 
 def single_case(given: Given, overrides: Overrides) -> Case:
+    return single_entry(given, overrides).case()
+
+
+def single_entry(given: Given, overrides: Overrides) -> Entry:
     entries = every_entry(given, overrides)
     if len(entries) != 1:
         swept = ", ".join(dict.fromkeys(name for entry in entries for name in entry.swept))
         raise UsageError(f"one case is needed, and there are {len(entries)}" + f"; pin {swept}" * bool(swept))
-    return entries[0].case()
+    return entries[0]
 
 
 def every_entry(given: Given, overrides: Overrides) -> list[Entry]:
@@ -104,6 +108,17 @@ def every_entry(given: Given, overrides: Overrides) -> list[Entry]:
             raise entry.error
         entries.append(entry)
     return entries
+
+
+def files_read(entries: Iterable[Entry | Unreadable]) -> Iterator[Path]:
+    """The workloads, and the files that their cases name or are given."""
+    for entry in entries:
+        yield Path(entry.name)
+        if isinstance(entry, Entry):
+            # Making a case looks up each of its files.
+            entry.case()
+            yield from entry.workload.place.source.files.values()
+            yield from (Path(path).expanduser() for path in entry.overrides.inputs.values())
 
 
 def _tags(data: Any) -> list[str] | None:

@@ -1,16 +1,14 @@
 """Runs jobs in worker processes on this machine."""
 
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from queue import SimpleQueue
 
 from ..case import Outcome
+from ..workers.supervisor import Supervisor, supervised
 from .job import Job
-from .tasks import Setup
-from .worker import Worker
+from .worker import run_job
 
 
 @contextmanager
@@ -21,10 +19,10 @@ def running(
     waiting = iter(list(enumerate(jobs)))
     ended: SimpleQueue[tuple[int, Outcome] | Exception] = SimpleQueue()
 
-    def serve(worker: Worker) -> None:
+    def serve(supervisor: Supervisor) -> None:
         try:
             for position, job in waiting:
-                ended.put((position, worker.run(job)))
+                ended.put((position, run_job(supervisor, job)))
         except Exception as error:
             ended.put(error)
 
@@ -34,12 +32,8 @@ def running(
                 raise item
             yield item
 
-    with tempfile.TemporaryDirectory(prefix="aclrun-", ignore_cleanup_errors=True) as scratch, ExitStack() as stops:
-        workers = []
-        for _ in range(count):
-            workers.append(Worker(Setup(device, Path(scratch), has_neighbours=count > 1), fork))
-            stops.callback(workers[-1].stop)
+    with supervised(device, count, fork) as supervisors:
         # Only after the forks, which would copy any lock that these threads hold.
-        for worker in workers:
-            threading.Thread(target=serve, args=[worker], daemon=True).start()
+        for supervisor in supervisors:
+            threading.Thread(target=serve, args=[supervisor], daemon=True).start()
         yield outcomes()

@@ -1,17 +1,15 @@
 """What runs on a cluster's worker. Cases go to a process of their own, so a crash leaves the worker standing."""
 
-import multiprocessing
-import tempfile
 import threading
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..case import Outcome
 from ..core.errors import NoDeviceError
+from ..workers.supervisor import supervised
 from .shipping import Parcel
-from .tasks import Setup
-from .worker import Worker
+from .worker import run_job
 
 
 @dataclass(frozen=True)
@@ -26,8 +24,8 @@ class _Guest:
     """What one client's run keeps here."""
 
     def __init__(self, device: str | int | None) -> None:
-        self.folder = tempfile.TemporaryDirectory(prefix="aclrun-", ignore_cleanup_errors=True)
-        self.worker = Worker(Setup(device, Path(self.folder.name), has_neighbours=False))
+        self.visit = ExitStack()
+        (self.supervisor,) = self.visit.enter_context(supervised(device))
 
 
 _guests: dict[str, _Guest] = {}
@@ -38,8 +36,6 @@ _device_is_free = threading.Lock()
 def run(run_id: str, device: str | int | None, parcel: Parcel, contents: Mapping[str, bytes]) -> Outcome | Unfit:
     from distributed import get_worker
 
-    # Dask starts its workers as daemons, which Python forbids to have children. Ours end with their parent.
-    multiprocessing.current_process().daemon = False
     with _device_is_free:
         if (guest := _guests.get(run_id)) is None:
             # A client that was killed never said goodbye.
@@ -47,12 +43,11 @@ def run(run_id: str, device: str | int | None, parcel: Parcel, contents: Mapping
                 end(other)
             guest = _guests[run_id] = _Guest(device)
         try:
-            return guest.worker.run(parcel.unpacked(Path(guest.folder.name), contents))
+            return run_job(guest.supervisor, parcel.unpacked(guest.supervisor.setup.scratch, contents))
         except NoDeviceError as error:
             return Unfit(get_worker().address, str(error))
 
 
 def end(run_id: str) -> None:
     if guest := _guests.pop(run_id, None):
-        guest.worker.stop()
-        guest.folder.cleanup()
+        guest.visit.close()

@@ -6,7 +6,7 @@ import math
 import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
@@ -70,7 +70,12 @@ class Session:
     def running(self) -> Iterator[Iterator[CaseResult]]:
         """Gives the results as they come. Ctrl-C ends the block early, and is noted in the report."""
         try:
-            with self._outcomes() as outcomes:
+            with ExitStack() as workers:
+                try:
+                    outcomes = workers.enter_context(self._outcomes())
+                except KeyboardInterrupt:
+                    # The block has to be entered all the same.
+                    self._interrupted, outcomes = True, iter(())
                 yield self._recorded(outcomes)
         except KeyboardInterrupt:
             self._interrupted = True

@@ -1,12 +1,11 @@
 """Assembles kernels with inline PTX without a GPU. That checks their syntax, and not their results."""
 
-import os
 import re
 import shutil
 import subprocess
 from importlib import metadata
 
-import pytest
+from .tools import missing
 
 # Clang has no library of built-ins for this target, so the few that our kernels call are stood in for.
 _SHIMS = r"""
@@ -41,7 +40,7 @@ def assemble(launch, folder):
     """Returns the PTX, and the assembler's report of the registers used."""
     clang, ptxas = shutil.which("clang"), _ptxas()
     if not (clang and ptxas):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("this needs clang and ptxas")
+        missing("clang and ptxas")
     options = ["-x", "cl", "-cl-std=CL1.2", "-target", "nvptx64-nvidia-nvcl", "-O3", "-w", "-S", "-o", "-", "-"]
     built = subprocess.run([clang, *options], input=_SHIMS + launch.source, capture_output=True, text=True)
     assert not built.returncode, built.stderr

@@ -7,6 +7,8 @@ from typing import get_args
 from aclrun.core.computation import Computation
 from aclrun.core.device import DeviceInfo, DeviceKind
 from aclrun.generator.strategies import strategies_of
+from aclrun.runner.discovery import select
+from aclrun.runner.ranking import is_simulator
 
 _AVX2 = DeviceInfo("avx2", "described", "1", DeviceKind.CPU, 4, 4096, 2**18, 2**40, 2**38, 8, 16)
 _GPU = DeviceInfo("gpu", "described", "1", DeviceKind.GPU, 132, 1024, 48 * 1024, 2**40, 2**38)
@@ -19,7 +21,7 @@ DESCRIBED = {
     "small_gpu": replace(_GPU, name="small_gpu", compute_units=2, max_work_group=32, local_bytes=4096),
     "mobile": replace(_GPU, name="mobile", compute_units=8, max_work_group=256, is_mobile=True),
 }
-"""Any OpenCL device can run what is generated for these."""
+"""Any CPU can run what is generated for these."""
 
 NVIDIA = replace(_GPU, name="nvidia", inline_ptx=True, integer_dot="dp4a", matrix_units=("hopper", "mma"))
 
@@ -36,7 +38,10 @@ def changed(device, **facts):
 
 def posing_as(device, name):
     """The real device, for which kernels are generated as for a described one, within its own limits."""
-    described, real = DESCRIBED[name], device.info
+    described = DESCRIBED[name]
+    # Kernels for a CPU keep hundreds of KiB in private arrays.
+    device = select("cpu") if described.is_cpu and not (device.info.is_cpu or is_simulator(device.handle)) else device
+    real = device.info
     posing = copy.copy(device)
     posing.info = replace(
         described,

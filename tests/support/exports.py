@@ -15,6 +15,8 @@ from aclrun.cli import main
 from aclrun.interop.c_export.description import save_description
 from aclrun.runner.discovery import listed
 
+from .tools import missing
+
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 
 
@@ -60,7 +62,7 @@ def run(*words, **options):
 def need(tool):
     probe = ["cc", "-E", "-xc", "-"]
     if not (shutil.which(tool) and shutil.which("cc")) or run(*probe, input="#include <CL/cl.h>").returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs {tool} and the OpenCL headers")
+        missing(f"{tool} and the OpenCL headers")
 
 
 def build(folder, *sources):

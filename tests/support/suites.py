@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.support.front_end import OPS, TENSORS
+from tests.support.front_end import OPS, TENSORS, write
 
 COMMAND = [sys.executable, "-m", "aclrun"]
 PASSING = TENSORS + OPS
@@ -34,6 +34,18 @@ def environment(**changes):
 def start(*words, cwd=None, **variables):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen([*COMMAND, *words], cwd=cwd, env=environment(**variables), start_new_session=True, **pipes)
+
+
+def script(code, **variables):
+    """The exit status and the output of a program that uses aclrun."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return finish(subprocess.Popen([sys.executable, "-c", code], env=environment(**variables), **pipes))
+
+
+def in_every_process(code):
+    """The variables under which each new Python process first runs the code."""
+    write(code, ".site/sitecustomize.py")
+    return {"PYTHONPATH": os.pathsep.join([str(Path(".site").absolute()), *filter(None, [os.getenv("PYTHONPATH")])])}
 
 
 def finish(process):

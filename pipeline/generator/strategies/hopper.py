@@ -45,15 +45,19 @@ class Hopper(MatrixUnit):
         return self.stages * (self.block_m + self.block_n) * STEP_BYTES + _OTHER_SHARED_BYTES
 
     @classmethod
+    def filling_shared_memory(cls, block_m: int, block_n: int, parts: int = 1) -> Self:
+        stages = (_SHARED_BYTES - _OTHER_SHARED_BYTES) // ((block_m + block_n) * STEP_BYTES)
+        return cls(block_m, block_n, min(stages, 16), parts)
+
+    @classmethod
     def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
         boxes = PixelBoxes.of(problem)
         steps = boxes.steps if boxes else ceil_div(problem.k.size * dtypes[0].itemsize, STEP_BYTES)
         rhs = _rhs_as_it_lies(problem, dtypes[1])
         found = []
         for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(boxes):
-            stages = min((_SHARED_BYTES - _OTHER_SHARED_BYTES) // ((rows + columns) * STEP_BYTES), 16)
             if not (rhs and rhs.is_transposed and columns % 64):
-                found += [cls(rows, columns, stages, parts) for parts in matrix_units.PARTS]
+                found += [cls.filling_shared_memory(rows, columns, parts) for parts in matrix_units.PARTS]
         legal = [
             tile
             for tile in found

@@ -44,15 +44,24 @@ class Mma(MatrixUnit):
     def group_size(self) -> int:
         return self.block_m // self.warp_m * (self.block_n // self.warp_n) * 32
 
+    @staticmethod
+    def stage_bytes(block_m: int, block_n: int) -> int:
+        return (block_m + block_n) * _STEP_BYTES
+
     @classmethod
     def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
         itemsize = dtypes[0].itemsize
         steps = ceil_div(convolution.padded_terms(problem, _CHUNK_BYTES // itemsize) * itemsize, _STEP_BYTES)
-        found = {cls(*tile, parts): rate for tile, rate in _TILES.items() for parts in matrix_units.PARTS}
+        found = {
+            cls(m, n, warp_m, warp_n, min(stages, device.local_bytes // cls.stage_bytes(m, n)), parts): rate
+            for (m, n, warp_m, warp_n, stages), rate in _TILES.items()
+            for parts in matrix_units.PARTS
+        }
         legal = [
             tile
             for tile in found
             if tile.group_size <= device.max_work_group
+            and tile.stages >= 2
             and filled_parts(steps, tile.parts) == tile.parts
             and (tile.parts == 1 or tile.blocks(problem) * tile.parts <= 8 * device.compute_units)
         ]

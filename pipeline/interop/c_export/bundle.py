@@ -81,7 +81,7 @@ def on_device(case: Case, plan: Plan, device: Device) -> Bundle:
     program = assemble(kernels, plan.graph.outputs.values())
     packed = set(used_by(program.launches)).difference(written_by(program.launches), arrays)
     arrays |= {tensor: executable.read(tensor) for tensor in packed}
-    warnings = (*plan.graph.warnings, *verdict.warnings)
+    warnings = (*plan.graph.warnings, *loaded.warnings, *verdict.warnings)
     return Bundle(plan.graph, program, device.info, arrays, case.expect.tolerance, outputs, verdict.ordered, warnings)
 
 

@@ -16,6 +16,8 @@ from ...workload.own_kernel import Literal
 
 _MOST_NAME_BYTES = 1000
 _AMPERE = 8
+_FIRST_DRIVER_FOR_OWN_TARGETS = 580
+"""The assembler of CUDA 12.9 refuses the shared memory of `hopper`, and that of CUDA 13 came with this driver."""
 _FROM_AMPERE_ON = re.compile(r"mma\.sync|cp\.async|ldmatrix")
 
 Command = tuple[str, int]
@@ -57,7 +59,13 @@ class Needs:
     ptx: bool
     least_generation: int
     most_generation: int
+    least_driver: int
+    """The major number of NVIDIA's driver."""
     dot: dots.Dot | None
+
+    @property
+    def driver_text(self) -> str:
+        return f"compute capability {self.least_generation}, and NVIDIA's driver {self.least_driver} or later"
 
     @property
     def dot_condition(self) -> str:
@@ -72,7 +80,8 @@ def needs_of(program: Program, target: DeviceInfo) -> Needs:
         (int(each.ptx_target[3:].rstrip("af")) // 10 for each in program.launches if each.ptx_target), default=0
     )
     least = own_target or _AMPERE * bool(ptx and _FROM_AMPERE_ON.search(text))
-    return Needs(ptx, least, own_target, next((dot for dot in dots.INSTRUCTIONS if dot.header in text), None))
+    dot = next((dot for dot in dots.INSTRUCTIONS if dot.header in text), None)
+    return Needs(ptx, least, own_target, _FIRST_DRIVER_FOR_OWN_TARGETS if own_target else 0, dot)
 
 
 class Tables:

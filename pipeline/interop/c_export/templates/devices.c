@@ -110,6 +110,16 @@ static void leave(Instance *self) {
   self->context = NULL;
 }
 
+/* An older driver is refused only once it has failed, since it may have been mended. */
+static Status build_or_blame_driver(Instance *self, const Device *device, Error *error) {
+  const Status status = build_kernels(self, error);
+  char version[256];
+  if (status != {{ NAME }}_DRIVER_FAILED || !TARGET.least_driver) return status;
+  if (clGetDeviceInfo(device->id, CL_DRIVER_VERSION, sizeof version, version, NULL) || atoi(version) >= TARGET.least_driver)
+    return status;
+  return UNFIT("the kernels need NVIDIA's driver %d or later, and this is %s", TARGET.least_driver, version);
+}
+
 static Status enter(Instance *self, const Device *device, cl_context context, Error *error) {
   const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, (cl_context_properties)device->platform_id, 0};
   cl_int code;
@@ -124,7 +134,7 @@ static Status enter(Instance *self, const Device *device, cl_context context, Er
   self->queue = clCreateCommandQueue(context, device->id, 0, &code);
   TRY(checked(code, "making a queue", error));
   TRY(check_instruction(self, error));
-  return build_kernels(self, error);
+  return build_or_blame_driver(self, device, error);
 }
 
 static void add_line(Error *error, const Device *device, const char *text) {

@@ -1,4 +1,7 @@
 /* A workload exported by aclrun. It needs C99 and OpenCL 1.2.
+{% if needs.least_driver %}
+   Its kernels need {{ needs.driver_text }}.
+{% endif %}
 
    Every function that takes an `error` fills it in, unless it is NULL. Use an instance from one thread at a time. */
 #ifndef {{ NAME }}_MODEL_H

@@ -42,6 +42,7 @@ static const struct {
   const char *name;
   int needs_cpu, needs_ptx;
   cl_uint least_generation, most_generation; /* NVIDIA's major compute capability. */
+  int least_driver;
   const char *instruction, *instruction_probe;
   cl_ulong local_bytes, peak_bytes;
 } TARGET = {
@@ -50,6 +51,7 @@ static const struct {
   .needs_ptx = {{ needs.ptx | int }},
   .least_generation = {{ needs.least_generation }},
   .most_generation = {{ needs.most_generation }},
+  .least_driver = {{ needs.least_driver }},
 {% if needs.dot %}
   .instruction = "{{ needs.dot.name }}",
   .instruction_probe = "#if {{ needs.dot_condition }}\n"

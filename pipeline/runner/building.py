@@ -1,0 +1,84 @@
+"""Builds a Program's kernels."""
+
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pyopencl as cl
+
+from ..core.device import DeviceInfo
+from ..core.errors import BuildError, GroupTooLarge
+from ..generator.own_kernel import OwnLaunch
+from ..generator.program import Kernel, Launch, Program
+from . import own_kernel
+from .context import driver_errors
+from .device import Device
+from .fallback import KernelBuildError
+
+
+def build(device: Device, generate: Callable[[DeviceInfo], Program]) -> tuple[Program, dict[Launch, cl.Kernel]]:
+    """`generate` is asked again if a work-group is too large, which depends on a built kernel's registers."""
+    info = device.info
+    while True:
+        program = generate(info)
+        built = _kernels(device, program)
+        limits = {launch: _exceeded_limit(device, launch, kernel) for launch, kernel in built.items()}
+        if not (exceeded := {launch: limit for launch, limit in limits.items() if limit}):
+            return program, built
+        worst = min(exceeded, key=exceeded.__getitem__)
+        if exceeded[worst] >= info.max_work_group:
+            raise GroupTooLarge(f"the driver allows {worst.entry} only {exceeded[worst]} work items in a group")
+        info = replace(info, max_work_group=exceeded[worst])
+
+
+def _kernels(device: Device, program: Program) -> dict[Launch, cl.Kernel]:
+    built = {}
+    with _rehearsing(device, program) as await_rehearsal:
+        for kernel in program.kernels:
+            for launch in kernel.launches:
+                with _blaming(kernel, launch), driver_errors():
+                    await_rehearsal(launch)
+                    built[launch] = build_launch(device, launch)
+    return built
+
+
+def build_launch(device: Device, launch: Launch) -> cl.Kernel:
+    return own_kernel.build(device, launch) if isinstance(launch, OwnLaunch) else device.kernel(launch)
+
+
+@contextmanager
+def _rehearsing(device: Device, program: Program) -> Iterator[Callable[[Launch], object]]:
+    """The other process goes on to the next kernel while this one builds."""
+    if not (rehearse := device.rehearse):
+        yield lambda launch: None
+        return
+    thread = ThreadPoolExecutor(1)
+    try:
+        ahead = {
+            launch: thread.submit(rehearse, kernel, launch, None)
+            for kernel in program.kernels
+            for launch in kernel.launches
+        }
+        yield lambda launch: ahead[launch].result()
+    finally:
+        thread.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def _blaming(kernel: Kernel, launch: Launch) -> Iterator[None]:
+    try:
+        yield
+    except BuildError as error:
+        if isinstance(launch, OwnLaunch):
+            raise
+        raise KernelBuildError(kernel, error) from None
+
+
+def _exceeded_limit(device: Device, launch: Launch, kernel: cl.Kernel) -> int | None:
+    # NVIDIA's driver reports 256 for any kernel, and one with a target of its own was built for its exact size.
+    if launch.ptx_target:
+        return None
+    most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
+    return most if math.prod(launch.local_size) > most else None

@@ -1,0 +1,90 @@
+"""Finds what a device can do: from its driver's answers, and by trial where those do not tell."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyopencl as cl
+
+from ..core.device import DeviceInfo, DeviceKind
+from ..core.errors import BuildError, DeviceError
+from ..generator import dots
+from ..generator.dots import Dot
+from .context import Context, driver_errors
+from .ranking import is_cpu
+
+_IMAGE_PITCH = 256
+"""pyopencl cannot ask for a device's alignment. That is a small power of two, and any multiple of it serves."""
+_MOBILE_VENDORS = ("arm", "qualcomm", "imagination", "broadcom", "vivante")
+
+
+def describe(context: Context) -> DeviceInfo:
+    """Raises DeviceError if no kernel of ours can work there."""
+    with driver_errors():
+        check_profile(context.handle)
+        info = described(context.handle, *_trial(context, dots.worth_trying(context.handle.extensions.split())))
+        if info.inline_ptx:
+            from .matrix_trial import with_matrix_units
+
+            info = with_matrix_units(context, info)
+    return info
+
+
+def _is_embedded(handle: cl.Device) -> bool:
+    return handle.profile.strip() == "EMBEDDED_PROFILE"
+
+
+def check_profile(handle: cl.Device) -> None:
+    """The embedded profile may lack what the full one promises."""
+    if not _is_embedded(handle):
+        return
+    needs = {
+        "a compiler": handle.compiler_available,
+        "rounding to nearest": handle.single_fp_config & cl.device_fp_config.ROUND_TO_NEAREST,
+        "infinity and NaN": handle.single_fp_config & cl.device_fp_config.INF_NAN,
+    }
+    if lacking := [name for name, has in needs.items() if not has]:
+        raise DeviceError(f"it has the embedded profile, without {', '.join(lacking)}")
+
+
+def _trial(context: Context, candidates: Sequence[Dot]) -> tuple[int, int, str]:
+    """A device can be listed and still fail every build. Returns its lanes, registers and integer dot."""
+    try:
+        kernel = cl.Kernel(context.build(dots.trial_source(candidates)), "trial")
+    except (BuildError, cl.Error):
+        if not candidates:
+            raise
+        return _trial(context, ())
+    facts = np.array([*dots.TRIAL_WORDS, 0, 0], np.uint32)
+    buffer = cl.Buffer(context.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=facts)
+    kernel.set_arg(0, buffer)
+    cl.enqueue_nd_range_kernel(context.queue, kernel, (1,), (1,))
+    cl.enqueue_copy(context.queue, facts, buffer)
+    result, number, lanes, registers = facts.tolist()
+    if registers not in (16, 32):
+        raise DeviceError("a trial kernel built, but gave a wrong result")
+    works = number and result == dots.trial_result(candidates[number - 1])
+    return lanes, registers, candidates[number - 1].name if works else "portable"
+
+
+def described(handle: cl.Device, lanes: int, registers: int, integer_dot: str) -> DeviceInfo:
+    reported, extensions = handle.native_vector_width_float, handle.extensions.split()
+    lanes = lanes or (reported if reported in (8, 16) else 4)
+    return DeviceInfo(
+        name=handle.name.strip(),
+        platform=handle.platform.name.strip(),
+        driver=handle.driver_version.strip(),
+        kind=DeviceKind.CPU if is_cpu(handle) else DeviceKind.GPU,
+        compute_units=handle.max_compute_units,
+        max_work_group=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        local_bytes=handle.local_mem_size,
+        memory_bytes=handle.global_mem_size,
+        max_buffer_bytes=handle.max_mem_alloc_size,
+        vector_lanes=lanes,
+        vector_registers=32 if lanes == 16 else registers,
+        inline_ptx=handle.platform.name == "NVIDIA CUDA",
+        is_mobile=not is_cpu(handle) and handle.vendor.lower().startswith(_MOBILE_VENDORS),
+        integer_dot=integer_dot,
+        image_limits=(handle.image2d_max_width, handle.image2d_max_height) if handle.image_support else None,
+        image_pitch=_IMAGE_PITCH if "cl_khr_image2d_from_buffer" in extensions else None,
+        has_int64=not _is_embedded(handle) or "cles_khr_int64" in extensions,
+    )

@@ -1,0 +1,50 @@
+"""No command replaces a file that it reads."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import aclrun
+from tests.support.front_end import OPS, in_empty_folder, write  # noqa: F401
+from tests.support.suites import PASSING, command
+
+FROM_A_FILE = "tensors:\n  x: {file: w.npz}\n" + OPS
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().iterdir()}
+
+
+@pytest.fixture(autouse=True)
+def files(in_empty_folder):  # noqa: F811
+    np.savez("w.npz", x=np.ones(4, "f4"))
+    write(FROM_A_FILE, "reads.yaml")
+    write(PASSING, "plain.txt")
+    Path("link.npz").symlink_to("w.npz")
+    Path("link.json").symlink_to("reads.yaml")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "reads.yaml --save w.npz",
+        "reads.yaml --save link.npz",
+        "plain.txt --input x=w.npz --save ./w.npz",
+        "plain.txt --junit plain.txt",
+        "check reads.yaml --json link.json",
+        "reduce reads.yaml -o w.npz",
+        "reduce reads.yaml -o reads.yaml",
+    ],
+)
+def test_a_command_refuses(line):
+    before = contents()
+    status, output = command(*line.split())
+    assert (status, "would overwrite" in output, contents()) == (2, True, before), output
+
+
+def test_run_refuses_and_still_replaces_its_own_results():
+    with pytest.raises(aclrun.UsageError, match=r"would overwrite w\.npz"):
+        aclrun.run("reads.yaml", save="w.npz")
+    assert aclrun.run("plain.txt", save="w.npz").passed
+    assert list(np.load("w.npz")) == ["out"]
