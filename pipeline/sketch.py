@@ -12,6 +12,7 @@ from .core.tensor import Tensor
 from .ops import OPERATORS
 from .planner.fusion import make_plan
 from .planner.graph import DEFAULT_OUTPUT, Graph, Node, typed_node
+from .workload.archives import Archives
 from .workload.arrays import HUB_PREFIX
 from .workload.cases import PREVIOUS, read_input, read_step
 from .workload.objects import read_object
@@ -50,6 +51,7 @@ class Sketch:
 
     def __init__(self) -> None:
         self._inputs: dict[str, dict[str, Any]] = {}
+        self._archives = Archives()
         self._ops: list[dict[str, Any]] = []
         self._tensors: dict[str, Tensor] = {}
         self._labels: dict[SketchTensor, str] = {}
@@ -62,7 +64,7 @@ class Sketch:
         """Declares an input, with the keys of an entry of `tensors`. Raises WorkloadError."""
         self._check_free(name, _TOP.at("tensors"))
         entry = _copied(declaration, _TOP.at("tensors", name))
-        tensor = read_input(name, entry, _TOP).tensor
+        tensor = read_input(name, entry, _TOP, self._archives).tensor
         if "file" in entry and not entry["file"].startswith(HUB_PREFIX):
             # The YAML may be saved in any folder.
             entry["file"] = os.fspath(_TOP.source.folder.absolute() / entry["file"])

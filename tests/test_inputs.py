@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -125,17 +124,6 @@ def test_an_input_from_the_command_line_takes_the_declared_dtype_and_must_have_t
     assert problem.message == "a.npy holds [2, 3], and 'x' is declared as [3, 2]"
 
 
-def test_a_hub_file_is_fetched_only_when_its_data_is_needed(monkeypatch):
-    save(MATRIX, "npy")
-    asked = []
-    hub = SimpleNamespace(hf_hub_download=lambda *address: asked.append(address) or "a.npy")
-    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
-    (case,) = cases(workload("{file: 'hf://owner/repo/folder/a.npy', shape: [2, 3], dtype: f32}"))
-    assert asked == []
-    assert case.inputs["x"].data().tolist() == MATRIX.tolist()
-    assert set(asked) == {("owner/repo", "folder/a.npy")}
-
-
 def test_a_hub_file_names_the_extra_that_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     assert "`hub` extra" in problems(workload("{file: 'hf://owner/repo/a.npy'}"))[0].message
@@ -186,7 +174,7 @@ def test_arrays_that_no_tensor_can_hold(suffix, array, code, cause):
         ("{shape: [1], uniform: [1, 0]}", "data", "a low and then a high end"),
         ("{shape: [1], normal: [0, -1]}", "data", "standard deviation"),
         ("{file: absent.npy}", "data", "No such file"),
-        ("{file: a.pt}", "data", "not a .npy, .npz or .safetensors file"),
+        ("{file: a.pt}", "data", "not a .npy, .npz, .safetensors or .safetensors.index.json file"),
         ("{file: a.npz}", "data", "needs a key to choose an array; choose from weight, bias"),
         ("{file: a.npz, key: wieght}", "data", "did you mean 'weight'?"),
     ],

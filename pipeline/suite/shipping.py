@@ -9,7 +9,6 @@ from pathlib import Path
 from ..case import Outcome, check_case
 from ..core.files import replacing
 from ..core.results import Status
-from ..workload.arrays import HUB_PREFIX
 from ..workload.cases import Workload
 from .collection import Entry
 from .job import Job
@@ -21,9 +20,7 @@ class Parcel:
 
     job: Job
     named: Mapping[str, str]
-    """By the name that the workload has for the file."""
-    inputs: Mapping[str, str]
-    """By the tensor that `--input` gave the file for."""
+    """By the name under which `Source.files` has the file."""
 
     def unpacked(self, folder: Path, contents: Mapping[str, bytes]) -> Job:
         for label, content in contents.items():
@@ -32,9 +29,8 @@ class Parcel:
                     file.write(content)
         entry = self.job.entry
         assert isinstance(entry, Entry)
-        inputs = {**entry.overrides.inputs, **{name: str(folder / label) for name, label in self.inputs.items()}}
         moved = _with_files(entry, {name: folder / label for name, label in self.named.items()})
-        return replace(self.job, entry=replace(moved, overrides=replace(entry.overrides, inputs=inputs)))
+        return replace(self.job, entry=moved)
 
 
 def pack(job: Job, entry: Entry) -> tuple[Parcel, dict[str, Path]] | Outcome:
@@ -44,14 +40,8 @@ def pack(job: Job, entry: Entry) -> tuple[Parcel, dict[str, Path]] | Outcome:
     outcome = check_case(_with_files(entry, named).case(), job.fuse)
     if outcome.result.status is Status.INVALID or (outcome.result.code and outcome.result.status is Status.PASSED):
         return outcome
-    inputs = {
-        name: Path(path).expanduser()
-        for name, path in entry.overrides.inputs.items()
-        if name in entry.workload.input_names and not str(path).startswith(HUB_PREFIX)
-    }
-    labels = {path: _label(path, path.stat().st_mtime_ns) for path in (*named.values(), *inputs.values())}
-    parcel = Parcel(job, *({name: labels[path] for name, path in each.items()} for each in (named, inputs)))
-    return parcel, {label: path for path, label in labels.items()}
+    labels = {name: _label(path, path.stat().st_mtime_ns) for name, path in named.items()}
+    return Parcel(job, labels), {labels[name]: path for name, path in named.items()}
 
 
 def _with_files(entry: Entry, files: dict[str, Path]) -> Entry:

@@ -32,6 +32,6 @@ def known_answers(case: Case, outputs: Mapping[str, Tensor]) -> dict[Tensor, Arr
 def _read(name: str, given: Any, case: Case) -> Array:
     if not isinstance(given, dict):
         return from_list(given)
-    file = ArrayFile(given["file"], case.place.source.file, given.get("key"), name)
+    file = ArrayFile(given["file"], case.place.source.file, case.archives, given.get("key"), name)
     file.header()
     return file.load().astype(np.float64)

@@ -14,6 +14,7 @@ from ..core.errors import Code, Problem, Refusal, WorkloadError
 from ..ops import OPERATORS
 from ..ops.base import Attribute, Operator
 from . import parameters, schema
+from .archives import Archives
 from .inputs import Input, declare
 from .own_kernel import OwnKernel, read_kernel
 from .source import Place, Source
@@ -75,6 +76,7 @@ class Case:
     expect: Expectations = Expectations()
     problems: tuple[Problem, ...] = ()
     kernel: OwnKernel | None = None
+    archives: Archives = field(default_factory=Archives)
 
 
 def expected_error(source: Source) -> Code | None:
@@ -160,17 +162,17 @@ class Workload:
         entries = _Entries(parameters.Substitution(self._parameters(swept, overrides), self.place), self.place)
         seed = int(self.data.get("seed", 0) if overrides.seed is None else overrides.seed)
         outputs = self.data.get("outputs", ())
-        expect = Expectations()
+        expect, archives = Expectations(), Archives()
         try:
             expect = entries.expectations(self.data.get("expect", {}))
-            inputs = entries.inputs(self.data["tensors"], seed, overrides.inputs)
+            inputs = entries.inputs(self.data["tensors"], seed, overrides.inputs, archives)
             steps = tuple(entries.step(entry, position) for position, entry in enumerate(self.data["ops"]))
             kernel = entries.kernel(self.data.get("kernel"))
         except WorkloadError as error:
             return Case(identifier, self.place, swept, expect=expect, problems=error.problems)
         outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         problems = (*self.problems, *entries.problems)
-        return Case(identifier, self.place, swept, inputs, steps, outputs, expect, problems, kernel)
+        return Case(identifier, self.place, swept, inputs, steps, outputs, expect, problems, kernel, archives)
 
 
 class _Entries:
@@ -210,7 +212,9 @@ class _Entries:
         failure = None if known is None else KnownFailure(known) if isinstance(known, str) else KnownFailure(**known)
         return Expectations(entry.get("values", {}), entry.get("kernels"), error, tolerance, failure)
 
-    def inputs(self, tensors: Mapping[str, Any], seed: int, files: Mapping[str, str | Path]) -> dict[str, Input | None]:
+    def inputs(
+        self, tensors: Mapping[str, Any], seed: int, files: Mapping[str, str | Path], archives: Archives
+    ) -> dict[str, Input | None]:
         inputs: dict[str, Input | None] = {}
         for name, raw in tensors.items():
             place = self._top.at("tensors", name)
@@ -222,7 +226,7 @@ class _Entries:
                 self.problems.append(place.problem(Code.NAME, "_ stands for the previous result", key=True))
             elif sound and (entry := self._valid(entry, schema.TENSOR, place, f"the tensor '{name}'")) is not None:
                 try:
-                    inputs[name] = declare(name, entry, seed, place, files.get(name))
+                    inputs[name] = declare(name, entry, seed, place, archives, files.get(name))
                 except Refusal as refusal:
                     self.problems.append(place.refused(refusal))
         return inputs
@@ -258,10 +262,10 @@ class _Entries:
         )
 
 
-def read_input(name: str, entry: Any, top: Place) -> Input:
+def read_input(name: str, entry: Any, top: Place, archives: Archives | None = None) -> Input:
     """An entry of `tensors` on its own. Raises WorkloadError."""
     entries = _Entries(parameters.Substitution({}, top), top)
-    if not (declared := entries.inputs({name: entry}, 0, {})[name]):
+    if not (declared := entries.inputs({name: entry}, 0, {}, archives or Archives())[name]):
         raise WorkloadError(entries.problems)
     return declared
 

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from ..core import limits
 from ..core.dtypes import SPELLINGS, Array, DType
 from ..core.errors import Code, Refusal, WorkloadError
 from ..core.tensor import Layout, Shape, Tensor
-from .arrays import HUB_PREFIX, ArrayFile, convert, from_list
+from .archives import Archives
+from .arrays import HUB_PREFIX, ArrayFile, convert, from_list, largest
 from .schema import DATA_KEYS
 from .source import Place
 
@@ -30,6 +31,16 @@ class Input:
     tensor: Tensor
     make: Callable[[], Array]
     place: Place
+    overflowed: list[float] = field(default_factory=list)
+    """Finite values that its dtype turned into infinity, as far as its data has been made."""
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.overflowed:
+            return []
+        name, dtype, where = self.tensor.name, self.tensor.dtype, self.place.source.locate(self.place.path, True)
+        limit = f"in {dtype}, whose largest value is {largest(dtype):.6g}"
+        return [f"{where}: the value {self.overflowed[0]:.6g} of '{name}' becomes infinity {limit}"]
 
     def data(self) -> Array:
         try:
@@ -38,7 +49,22 @@ class Input:
             raise WorkloadError([self.place.refused(refusal)]) from None
 
 
-def declare(name: str, entry: Mapping[str, Any], seed: int, place: Place, override: str | Path | None) -> Input:
+class _Converter:
+    """Converts one tensor's data, and notes what overflows."""
+
+    def __init__(self) -> None:
+        self.overflowed: list[float] = []
+
+    def __call__(self, array: Array, dtype: DType) -> Array:
+        converted = convert(array, dtype)
+        if dtype.is_float and array.dtype != converted.dtype and (is_infinite := np.isinf(converted)).any():
+            self.overflowed += array[is_infinite & np.isfinite(array)][:1].tolist()
+        return converted
+
+
+def declare(
+    name: str, entry: Mapping[str, Any], seed: int, place: Place, archives: Archives, override: str | Path | None
+) -> Input:
     """`entry` has passed the schema. `override` is a file to use instead of its data."""
     given = [key for key in DATA_KEYS if key in entry]
     if len(given) > 1:
@@ -48,27 +74,30 @@ def declare(name: str, entry: Mapping[str, Any], seed: int, place: Place, overri
     shape = tuple(map(int, entry["shape"])) if "shape" in entry else None
     dtype = SPELLINGS[entry["dtype"]] if "dtype" in entry else None
     make: Callable[[], Array]
+    converted = _Converter()
     if override:
-        file = ArrayFile(str(override), lambda path: Path(path).expanduser(), None, name, entry.get("key"))
-        shape, dtype, make = _from_file(file, shape, dtype or (None if "file" in entry else DType.F32))
+        file = ArrayFile(
+            str(override), partial(place.source.file, is_override=True), archives, None, name, entry.get("key")
+        )
+        shape, dtype, make = _from_file(file, shape, dtype or (None if "file" in entry else DType.F32), converted)
     elif "file" in entry:
-        file = ArrayFile(entry["file"], place.source.file, entry.get("key"), name)
-        shape, dtype, make = _from_file(file, shape, dtype)
+        file = ArrayFile(entry["file"], place.source.file, archives, entry.get("key"), name)
+        shape, dtype, make = _from_file(file, shape, dtype, converted)
     elif "values" in entry:
         dtype = dtype or DType.F32
-        values = _listed(entry, shape, dtype)
+        values = _listed(entry, shape, dtype, converted)
         shape, make = values.shape, values.copy
     elif shape is None:
         raise Refusal(Code.SCHEMA, f"'{name}' needs a shape, values or a file")
     else:
         dtype = dtype or DType.F32
-        make = _generator(name, entry, seed, shape, dtype)
+        make = _generator(name, entry, seed, shape, dtype, converted)
     if "layout" in entry and len(shape) != 4:
         raise Refusal(Code.LAYOUT, f"a layout labels four axes, and '{name}' is {list(shape)}", "layout")
     layout = Layout(entry["layout"]) if "layout" in entry else None
     tensor = Tensor(name, shape, dtype, layout, entry.get("const", False))
     check_size(tensor, "shape")
-    return Input(tensor, make, place)
+    return Input(tensor, make, place, converted.overflowed)
 
 
 def check_size(tensor: Tensor, *path: str) -> None:
@@ -88,14 +117,16 @@ def fitted(array: Array, shape: Shape | None) -> Array:
     return array.reshape(shape)
 
 
-def _listed(entry: Mapping[str, Any], shape: Shape | None, dtype: DType) -> Array:
+def _listed(entry: Mapping[str, Any], shape: Shape | None, dtype: DType, converted: _Converter) -> Array:
     try:
-        return convert(fitted(from_list(entry["values"]), shape), dtype)
+        return converted(fitted(from_list(entry["values"]), shape), dtype)
     except Refusal as refusal:
         raise Refusal(refusal.code, refusal.message, "values") from None
 
 
-def _from_file(file: ArrayFile, shape: Shape | None, dtype: DType | None) -> tuple[Shape, DType, Callable[[], Array]]:
+def _from_file(
+    file: ArrayFile, shape: Shape | None, dtype: DType | None, converted: _Converter
+) -> tuple[Shape, DType, Callable[[], Array]]:
     def described() -> tuple[Shape, DType]:
         stored, natural = file.header()
         if shape not in (None, stored):
@@ -110,7 +141,7 @@ def _from_file(file: ArrayFile, shape: Shape | None, dtype: DType | None) -> tup
         _, target = described()
         array = file.load()
         try:
-            return convert(array, target)
+            return converted(array, target)
         except Refusal as refusal:
             raise Refusal(refusal.code, f"in {file.path}, {refusal.message}", "file") from None
 
@@ -123,11 +154,13 @@ def _from_file(file: ArrayFile, shape: Shape | None, dtype: DType | None) -> tup
     return stored, target, make
 
 
-def _generator(name: str, entry: Mapping[str, Any], seed: int, shape: Shape, dtype: DType) -> Callable[[], Array]:
+def _generator(
+    name: str, entry: Mapping[str, Any], seed: int, shape: Shape, dtype: DType, converted: _Converter
+) -> Callable[[], Array]:
     if "fill" in entry:
         if not dtype.holds(entry["fill"]):
             raise Refusal(Code.DATA, f"{entry['fill']} does not fit {dtype}", "fill")
-        return partial(np.full, shape, convert(np.array(entry["fill"], np.float64), dtype))
+        return partial(np.full, shape, converted(np.array(entry["fill"], np.float64), dtype))
     if "normal" in entry:
         draw = _normal(dtype, *entry["normal"])
     else:
@@ -139,9 +172,9 @@ def _generator(name: str, entry: Mapping[str, Any], seed: int, shape: Shape, dty
         # numpy promises that RandomState's streams never change; Generator's may.
         random = np.random.RandomState(np.random.PCG64(int.from_bytes(digest, "little")))
         flat = np.empty(math.prod(shape), dtype.numpy)
-        with np.errstate(over="ignore"):
-            for start in range(0, flat.size, _CHUNK):
-                flat[start : start + _CHUNK] = draw(random, min(_CHUNK, flat.size - start))
+        for start in range(0, flat.size, _CHUNK):
+            drawn = draw(random, min(_CHUNK, flat.size - start))
+            flat[start : start + _CHUNK] = converted(drawn, dtype) if dtype.is_float else drawn
         return flat.reshape(shape)
 
     return make
@@ -159,8 +192,8 @@ def _normal(dtype: DType, mean: float, deviation: float) -> _Draw:
 
 
 def _uniform(dtype: DType, low: float, high: float) -> _Draw:
-    largest = float(np.finfo(dtype.numpy).max) if dtype.is_float else math.inf
-    if not (-largest <= low <= high <= largest and dtype.holds(low) and dtype.holds(high)):
+    most = largest(dtype) if dtype.is_float else math.inf
+    if not (-most <= low <= high <= most and dtype.holds(low) and dtype.holds(high)):
         message = f"uniform takes a low and then a high end that {dtype} holds, not {low} and {high}"
         raise Refusal(Code.DATA, message, "uniform")
     if not dtype.is_float:

@@ -52,8 +52,12 @@ def _attribute(attribute: Attribute) -> Schema:
     return schema | ({"if": {"type": "string"}, "then": {"enum": [attribute.keyword]}} if attribute.keyword else {})
 
 
-_FILE = _typed("string", "A .npy, .npz or .safetensors file, relative to the workload, or hf://OWNER/REPO/FILE.")
-_KEY = _typed("string", "The array to take from a .npz or .safetensors file.")
+_FILE = _typed(
+    "string",
+    "A .npy, .npz, .safetensors or .safetensors.index.json file, relative to the workload, "
+    "or hf://[datasets/]OWNER/REPO[@REVISION]/FILE.",
+)
+_KEY = _typed("string", "The array to take from a file that holds several.")
 
 TENSOR = _mapping(
     "An input tensor.",

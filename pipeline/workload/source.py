@@ -36,8 +36,13 @@ class Source:
     files: dict[str, FilePath] = field(default_factory=dict)
     """Where the files named so far lie. A cluster ships these, and points them at its copies."""
 
-    def file(self, name: str) -> FilePath:
-        """The path of a file that the workload names. Every such file must be found through this."""
+    def file(self, name: str, is_override: bool = False) -> FilePath:
+        """The path of a file that a case reads. Every such file must be found through this.
+
+        One that the workload names is relative to it, and one from the command line to the working directory.
+        """
+        if is_override:
+            return self.files.setdefault(f"--input {name}", FilePath(name).expanduser())
         return self.files.setdefault(name, self.folder / FilePath(name).expanduser())
 
     def __getstate__(self) -> dict[str, Any]:
