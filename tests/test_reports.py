@@ -111,6 +111,15 @@ def test_junit():
     assert [skipped.get("type") for skipped in root.iter("skipped")] == ["xfailed", "skipped"]
 
 
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [("dense.yaml", "dense"), ("suite/gemm/v1.2.yml", "suite.gemm.v1_2"), ("/ci/a.b/c.yaml", "ci.a_b.c"), ("", "")],
+)
+def test_a_junit_class_is_the_workload_and_its_package_the_folder(file, name):
+    write_junit(Report(device=None, cases=(CaseResult(id="a", file=file, status=Status.PASSED),)), Path("r.xml"))
+    assert next(ElementTree.parse("r.xml").iter("testcase")).get("classname") == name
+
+
 def test_users_text_stays_text_in_junit():
     write_junit(USERS_TEXT, Path("r.xml"))
     test = next(ElementTree.parse("r.xml").iter("testcase"))

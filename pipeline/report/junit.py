@@ -2,7 +2,7 @@
 
 import io
 from collections import defaultdict
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import junitparser
 
@@ -24,8 +24,15 @@ def _text(*lines: str) -> str:
     return "\n".join(printable(part) for line in lines for part in line.split("\n"))
 
 
+def _class_name(file: str) -> str:
+    """Readers such as Jenkins take what follows the last dot for the class, and the rest for its package."""
+    path = PurePath(printable(file))
+    parts = (*path.parent.relative_to(path.anchor).parts, path.stem)
+    return ".".join(part.replace(".", "_") for part in parts)
+
+
 def _test(case: CaseResult) -> junitparser.TestCase:
-    test = junitparser.TestCase(printable(case.id), printable(case.file), round(case.duration_ms / 1e3, 3))
+    test = junitparser.TestCase(printable(case.id), _class_name(case.file), round(case.duration_ms / 1e3, 3))
     if element := _ELEMENTS.get(case.status):
         message = case.message or case.status.value
         result = element(printable(message.partition("\n")[0]), case.status.value)
