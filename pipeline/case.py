@@ -13,6 +13,7 @@ from .core.tensor import Tensor
 from .planner.fusion import make_plan
 from .planner.graph import build_graph
 from .planner.groups import Plan
+from .planner.traffic import moved_bytes
 from .verifier.answers import known_answers
 from .workload.cases import Case
 
@@ -118,7 +119,8 @@ def _against_expectations(case: Case, fuse: bool, work: Callable[[Plan, Mapping[
         count = f"expect.kernels is {expect.kernels}, and the plan has {plan.kernel_count}"
         failures.append(f"{count}; `aclrun plan` says why")
     status = Status.FAILED if failures else result.status
-    warnings = plan.graph.warnings + result.warnings
+    of_data = (warning for given in case.inputs.values() if given for warning in given.warnings)
+    warnings = (*plan.graph.warnings, *of_data, *result.warnings)
     return replace(
         outcome, result=replace(result, status=status, message="\n".join(failures) or None, warnings=warnings)
     )
@@ -179,7 +181,7 @@ def _kernel_result(kernel: Kernel, timing: Timing, comparison: Comparison, passe
         time_ms=sum(launch.time_ms for launch in launches),
         launches=launches,
         flops=kernel.flops,
-        bytes=sum(tensor.nbytes for tensor in (*kernel.group.inputs, *kernel.group.stored)),
+        bytes=moved_bytes(kernel.group),
         passed=passed,
         error=comparison.worst.error,
         bound=comparison.worst.allowed,
