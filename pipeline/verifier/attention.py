@@ -11,7 +11,7 @@ from ..ops.base import Call
 from .interval import LARGEST, SMALLEST_NORMAL, Interval
 from .parallel import BLOCK_ELEMENTS, in_threads
 from .rows import Bounded, bounded, exponentials, interval, quotient_radius, row_sum
-from .sums import Summing, finite_part
+from .sums import Summing, finite_part, is_nonzero
 
 _FEWEST_QUERIES = 16
 _F16_UNIT, _F16_FLUSHED = 2.0**-11, 2.0**-25
@@ -28,8 +28,8 @@ def attended(operator: Attention, call: Call, operands: Sequence[Interval], summ
 
     def bound(place: tuple[int, int, slice]) -> Interval:
         batch, head, cut = place
-        own = [each.map(lambda array: array[place]) for each in (q, *masks)]
-        shared = [each.map(lambda array: array[batch, head // sharing]) for each in (k, v)]
+        own = [each.cut(place) for each in (q, *masks)]
+        shared = [each.cut((batch, head // sharing)) for each in (k, v)]
         hidden, parts = operator.hidden(call, cut), [own[0], *shared, *own[1:]]
         value = operator.of_one_head(call, hidden, *(each.value for each in parts))
         return _of_some_queries(value, operator.scale(call), hidden, summing, *map(bounded, parts))
@@ -72,7 +72,7 @@ def _product(a: Bounded, b: Bounded, summing: Summing) -> tuple[Array, Array, Ar
     if right_radius.ndim:
         carried = carried + np.abs(left) @ right_radius
     size = np.abs(left) @ np.abs(right) if summing.wide else np.abs(value)
-    radius = summing.radius(len(right), size, spread, carried)
+    radius = summing.radius(len(right), size, spread, carried, lambda: is_nonzero(left).sum(-1, keepdims=True))
     return value, np.where(spread > LARGEST / len(right) ** 0.5, np.inf, radius), spread
 
 

@@ -20,7 +20,7 @@ from . import rows
 from .attention import attended
 from .interval import LARGEST, SMALLEST_NORMAL, Interval, distance, either
 from .products import contracted
-from .sums import Summing, finite_part, may_overflow
+from .sums import Summing, finite_part, is_nonzero, may_overflow
 
 
 def propagate(operator: Operator, call: Call, operands: Sequence[Interval], summing: Summing) -> Interval:
@@ -147,7 +147,8 @@ def _blended(operator: Blending, call: Call, x: Interval, summing: Summing) -> I
         return _either_zero(result) if operator.terms(call) > 1 and _has_negative_zero(x) else result
     terms, carried = operator.terms(call), 0.0 if x.is_exact else blend(x.radius)
     spread = np.sqrt(blend(np.square(finite_part(x.value)), 2))
-    radius = summing.radius(terms, blend(np.abs(x.value)) if summing.wide else np.abs(value), spread, carried)
+    size = blend(np.abs(x.value)) if summing.wide else np.abs(value)
+    radius = summing.radius(terms, size, spread, carried, lambda: blend(is_nonzero(x.value), 0))
     # The weights are rounded too, or there is a division, before which the sum is that much larger.
     radius = radius + 8 * UNIT * (np.abs(value) + spread)
     masks += [may_overflow(terms, spread * terms, value), ~np.isfinite(carried)]

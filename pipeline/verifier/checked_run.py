@@ -1,12 +1,13 @@
 """Runs one kernel in poisoned memory, and finds what it touched that is not its own."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 
 import numpy as np
 
 from ..core.dtypes import Array
 from ..core.tensor import Image, Tensor
-from ..generator.program import Kernel, written_by
+from ..generator.program import Kernel, used_by, written_by
 from ..runner.executable import GUARD_BYTES, Executable
 
 # Any one pattern could be the right answer. An element that is never written cannot match both.
@@ -67,6 +68,26 @@ class CheckedRun:
                 count = f"{np.count_nonzero(changed)} of {changed.size} elements"
                 yield f"changes its input '{tensor.name}': {count}, the first at {first}"
                 self._executable.write(tensor, arrays[tensor])
+
+
+class Reruns(AbstractContextManager["Reruns"]):
+    """Runs a kernel on other data. Afterwards the device holds what it did, for the kernels that follow."""
+
+    def __init__(self, executable: Executable, kernel: Kernel, arrays: Mapping[Tensor, Array]) -> None:
+        self._executable, self._kernel = executable, kernel
+        read = dict.fromkeys([*kernel.group.inputs, *used_by(kernel.launches)])
+        self.inputs = {t: arrays[t] for t in read if t in arrays and t not in kernel.group.stored}
+        self._has_run = False
+
+    def __call__(self, changes: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
+        """All that it read and stored."""
+        self._has_run, inputs = True, self.inputs | dict(changes)
+        self._executable.write_lasting(inputs)
+        return inputs | CheckedRun(self._executable, self._kernel, inputs).results
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if self._has_run and not kind:
+            self({})
 
 
 def _reach(count: int, tensor: Tensor) -> str:

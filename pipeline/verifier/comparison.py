@@ -10,8 +10,8 @@ import numpy as np
 from ..core.dtypes import Array, DType
 from ..core.tensor import Tensor
 from ..planner.groups import Group
-from .interval import Interval, distance, same
-from .reference import Block, evaluate_blocks, part
+from .interval import Interval, distance, half_step, same
+from .reference import Block, Watch, evaluate_blocks, part
 from .strength import Strength, strength_of
 
 Tolerance = tuple[float, float]
@@ -90,7 +90,8 @@ def compare(tensor: Tensor, block: Block, got: Array, expected: Interval, tolera
     checked = np.True_ if expected.unchecked is None else ~expected.unchecked
     wrong = ~(((low <= actual) & (actual <= high)) | same(actual, value)) & checked
     error = distance(actual, value)
-    allowed = expected.radius + _half_step(value, tensor.dtype)
+    # This is only shown: the verdict has rounded the ends.
+    allowed = expected.radius + (half_step(value, tensor.dtype) if tensor.dtype.is_float else 0.0)
     if wrong.any():
         ranking = np.where(wrong, np.nan_to_num(error / allowed, nan=np.inf), -1)
     else:
@@ -106,7 +107,7 @@ def compare(tensor: Tensor, block: Block, got: Array, expected: Interval, tolera
 
     count = int(np.count_nonzero(wrong))
     unchecked = got.size - int(np.count_nonzero(np.broadcast_to(checked, got.shape)))
-    strengths = (strength_of(tensor, value, low, high, expected.unchecked),)
+    strengths = (strength_of(tensor, value, low, high, expected.unchecked, actual),)
     if not count:
         return Comparison(got.size, 0, unchecked, element(int(np.argmax(ranking))), strengths)
     worst = tuple(map(element, np.argsort(-ranking, axis=None, kind="stable")[: min(count, WORST_SHOWN)]))
@@ -118,16 +119,13 @@ def _as_stored(values: Array, dtype: DType) -> Array:
     return np.asarray(values).astype(dtype.numpy).astype(np.float64) if dtype.is_float else values
 
 
-def _half_step(value: Array, dtype: DType) -> Array | float:
-    """At least the error of rounding to the dtype. It is only shown: the verdict rounds the ends."""
-    if not dtype.is_float:
-        return 0.0
-    precision = np.finfo(dtype.numpy)
-    return np.asarray(np.maximum(np.abs(value), float(precision.smallest_normal)) * (float(precision.eps) / 2))
-
-
 def compare_group(
-    group: Group, arrays: Mapping[Tensor, Array], tolerance: Tolerance | None, wide: bool = False
+    group: Group,
+    arrays: Mapping[Tensor, Array],
+    tolerance: Tolerance | None,
+    wide: bool = False,
+    sparse: bool = False,
+    watch: Watch | None = None,
 ) -> Comparison:
     """`arrays` has the group's inputs as the device held them, and what it stored."""
 
@@ -135,7 +133,7 @@ def compare_group(
         parts = [compare(t, block, part(arrays[t], block), results[t], tolerance) for t in results]
         return Comparison.merged(parts)
 
-    return Comparison.merged(evaluate_blocks(group, arrays, inspect, wide))
+    return Comparison.merged(evaluate_blocks(group, arrays, inspect, wide, sparse, watch))
 
 
 def compare_known(

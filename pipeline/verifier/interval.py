@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.dtypes import Array, DType
 from ..ops.base import wrapped
+from ..workload.arrays import float_limits
 
 SMALLEST_NORMAL = 2.0**-126
 LARGEST = float(np.finfo(np.float32).max)
@@ -87,6 +88,15 @@ class Interval:
         if self.is_exact:
             return Interval.exact(value, unchecked)
         return Interval(value, change(self.low), change(self.high), unchecked)
+
+    def cut(self, place: slice | tuple[int | slice, ...]) -> Interval:
+        return self.map(lambda array: array[place])
+
+
+def half_step(value: Array, dtype: DType) -> Array:
+    """At least the error of rounding to a float dtype."""
+    precision = float_limits(dtype)
+    return np.asarray(np.maximum(np.abs(value), float(precision.smallest_normal)) * (float(precision.eps) / 2))
 
 
 def same(a: Array, b: Array) -> Array:

@@ -85,7 +85,8 @@ def _float_sums(
     terms = operator.terms(call) + bool(bias)
     value, spread = total(np.asarray), np.sqrt(total(np.square))
     carried = _carried(operator, call, a, b) + (bias.radius if bias else 0)
-    radius = summing.radius(terms, total(np.abs) if summing.wide else np.abs(value), spread, carried)
+    size = total(np.abs) if summing.wide else np.abs(value)
+    radius = summing.radius(terms, size, spread, carried, lambda: total(lambda values: (values != 0) * 1.0))
     if not np.isfinite(np.max(spread)):
         spread = np.sqrt(total(lambda values: np.square(finite_part(values))))
     # An inexact zero may meet an infinity.

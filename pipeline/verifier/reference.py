@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..ops.attention import Attention
 from ..ops.pointwise import Pointwise
 from ..planner.graph import Graph, Node
 from ..planner.groups import Group
+from .addends import Addend, addends_of, started_from
 from .bounds import propagate
 from .interval import Interval
 from .parallel import BLOCK_ELEMENTS, in_threads
@@ -21,6 +23,30 @@ from .sums import Summing
 Block = tuple[slice, ...]
 Finding = TypeVar("Finding")
 Wanted = TypeVar("Wanted", bound=Operand)
+Watch = Callable[[Node, Sequence[Interval], Interval], None]
+"""Is shown each operator's operands and result: whole for a main loop, and otherwise perhaps by blocks."""
+
+
+@dataclass(frozen=True)
+class _Rules:
+    group: Group
+    summing: Summing
+    addends: Mapping[Node, Sequence[Addend]]
+    watch: Watch | None
+
+    def result(self, node: Node, operands: list[Interval]) -> Interval:
+        if self.group.rounds_operands and node is self.group.root:
+            multiplied = node.call.inputs[: 3 if isinstance(node.operator, Attention) else 2]
+            operands[: len(multiplied)] = (
+                each.map(_as_f16) if operand.dtype is DType.F16 and operand not in self.group.inputs else each
+                for each, operand in zip(operands, multiplied, strict=False)
+            )
+        result = propagate(node.operator, node.call, operands, self.summing)
+        for addend in self.addends.get(node, ()):
+            result = started_from(addend, operands, result)
+        if self.watch:
+            self.watch(node, operands, result)
+        return result
 
 
 def evaluate_blocks(
@@ -28,32 +54,34 @@ def evaluate_blocks(
     inputs: Mapping[Tensor, Array],
     inspect: Callable[[Block, Mapping[Tensor, Interval]], Finding],
     wide: bool = False,
+    sparse: bool = False,
+    watch: Watch | None = None,
 ) -> list[Finding]:
     """Calls `inspect` with each block of the results that share a shape. Roots and views need their operands whole."""
     by_shape: defaultdict[Shape, list[Tensor]] = defaultdict(list)
     for tensor in group.stored:
         by_shape[tensor.stored_shape].append(tensor)
-    return [found for stored in by_shape.values() for found in _of_one_shape(group, stored, inputs, inspect, wide)]
+    rules = _Rules(group, Summing(wide, group.longest_chain, group.rounds_operands, sparse), addends_of(group), watch)
+    return [found for stored in by_shape.values() for found in _of_one_shape(rules, stored, inputs, inspect)]
 
 
 def _of_one_shape(
-    group: Group,
+    rules: _Rules,
     stored: Sequence[Tensor],
     inputs: Mapping[Tensor, Array],
     inspect: Callable[[Block, Mapping[Tensor, Interval]], Finding],
-    wide: bool,
 ) -> list[Finding]:
-    nodes = group.nodes
+    nodes = rules.group.nodes
     roots = {node.result for node in nodes if not isinstance(node.operator, Pointwise)}
     read = [*stored, *(each for node in _needed(nodes, stored, roots) for each in node.call.operands)]
     # These do not line up with a block of the results, so they are worked out first.
     early: list[Operand] = [each for each in read if each in roots or isinstance(each, PerChannel)]
     with np.errstate(all="ignore"):
-        whole = _evaluate(group, early, {}, lambda tensor: Interval.of_stored(inputs[tensor]), wide)
+        whole = _evaluate(rules, early, {}, lambda tensor: Interval.of_stored(inputs[tensor]))
 
     def one(block: Block) -> Finding:
         known = {operand: interval.map(lambda array: part(array, block)) for operand, interval in whole.items()}
-        results = _evaluate(group, stored, known, lambda t: Interval.of_stored(part(inputs[t], block)), wide)
+        results = _evaluate(rules, stored, known, lambda t: Interval.of_stored(part(inputs[t], block)))
         return inspect(block, results)
 
     return in_threads(one, _blocks(stored[0].stored_shape))
@@ -109,11 +137,10 @@ def _needed(nodes: Sequence[Node], results: Iterable[Operand], known: Container[
 
 
 def _evaluate(
-    group: Group,
+    rules: _Rules,
     results: Sequence[Wanted],
     known: dict[Operand, Interval],
     read: Callable[[Tensor], Interval],
-    wide: bool,
 ) -> dict[Wanted, Interval]:
     def interval(operand: Operand) -> Interval:
         if operand in known:
@@ -124,16 +151,8 @@ def _evaluate(
             return interval(operand.tensor).map(lambda array: array.reshape(operand.shape))
         return known.setdefault(operand, read(operand))
 
-    for node in _needed(group.nodes, results, known):
-        operands = list(map(interval, node.call.operands))
-        if group.rounds_operands and node is group.root:
-            multiplied = node.call.inputs[: 3 if isinstance(node.operator, Attention) else 2]
-            operands[: len(multiplied)] = (
-                each.map(_as_f16) if operand.dtype is DType.F16 and operand not in group.inputs else each
-                for each, operand in zip(operands, multiplied, strict=False)
-            )
-        summing = Summing(wide, group.longest_chain, group.rounds_operands)
-        known[node.result] = propagate(node.operator, node.call, operands, summing)
+    for node in _needed(rules.group.nodes, results, known):
+        known[node.result] = rules.result(node, list(map(interval, node.call.operands)))
     return {result: interval(result) for result in results}
 
 

@@ -16,7 +16,7 @@ from ..ops.base import Call
 from ..ops.rows import Norm, Softmax
 from .interval import LARGEST, SMALLEST_NORMAL, Interval, either
 from .parallel import BLOCK_ELEMENTS, in_threads
-from .sums import Summing, finite_part
+from .sums import Summing, finite_part, is_nonzero
 
 Bounded = tuple[Array, Array]
 """Values and their radii. A radius that is not finite says that nothing is known."""
@@ -48,7 +48,7 @@ def _by_rows(bound: Callable[..., Interval], operands: Sequence[Interval], axis:
     matrices = [operand.map(as_rows) for operand in operands]
     step = max(BLOCK_ELEMENTS // shape[axis], 1)
     cuts = [slice(start, start + step) for start in range(0, len(matrices[0].value), step)]
-    parts = in_threads(lambda cut: bound(*(each.map(lambda array: array[cut]) for each in matrices)), cuts)
+    parts = in_threads(lambda cut: bound(*(each.cut(cut) for each in matrices)), cuts)
     moved = np.moveaxis(operands[0].value, axis, -1).shape
     return Interval.joined(parts).map(lambda array: np.moveaxis(array.reshape(moved), -1, axis))
 
@@ -57,7 +57,8 @@ def row_sum(terms: Array, radius: Array, summing: Summing) -> Bounded:
     total = partial(np.sum, axis=-1, keepdims=True)
     value, carried = total(terms), total(np.broadcast_to(radius, terms.shape))
     size = total(np.abs(terms)) if summing.wide else np.abs(value)
-    radius = summing.radius(terms.shape[-1], size, np.sqrt(total(np.square(terms))), carried)
+    spread = np.sqrt(total(np.square(terms)))
+    radius = summing.radius(terms.shape[-1], size, spread, carried, lambda: total(is_nonzero(terms)))
     return value, np.where(total(np.abs(terms)) > LARGEST, np.inf, radius)
 
 

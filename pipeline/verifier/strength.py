@@ -26,15 +26,18 @@ class Strength:
     nonzero: int = 0
     loose: int = 0
     saturated: int = 0
+    overflowed: int = 0
+    """Elements that the store made infinite."""
 
 
-def strength_of(tensor: Tensor, value: Array, low: Array, high: Array, unchecked: Array | None) -> Strength:
+def strength_of(tensor: Tensor, value: Array, low: Array, high: Array, unchecked: Array | None, got: Array) -> Strength:
+    overflowed = int(np.count_nonzero(np.isinf(got) & np.isfinite(value)))
     value, low, high = np.broadcast_arrays(value, low, high)
     if unchecked is not None:
         checked = ~np.broadcast_to(unchecked, value.shape)
         value, low, high = value[checked], low[checked], high[checked]
     if not value.size:
-        return Strength(tensor, 0)
+        return Strength(tensor, 0, overflowed=overflowed)
     floor, ceiling = float(np.max(low)), float(np.min(high))
     if not tensor.dtype.is_float:
         least, most = tensor.dtype.limits
@@ -43,12 +46,18 @@ def strength_of(tensor: Tensor, value: Array, low: Array, high: Array, unchecked
     nans = int(np.count_nonzero(np.isnan(value))) if np.isnan(floor) else 0
     nonzero, slipped = (value != 0) & np.isfinite(value), value * _SLIP
     loose = nonzero & (low <= slipped) & (slipped <= high)
-    return Strength(
-        tensor, value.size, nans, floor, ceiling, int(np.count_nonzero(nonzero)), int(np.count_nonzero(loose))
-    )
+    counts = int(np.count_nonzero(nonzero)), int(np.count_nonzero(loose))
+    return Strength(tensor, value.size, nans, floor, ceiling, *counts, overflowed=overflowed)
 
 
 def weakness(tensor: Tensor, strengths: Sequence[Strength]) -> str | None:
+    blocks = [each for each in strengths if each.tensor is tensor]
+    is_loose = 2 * sum(each.loose for each in blocks) > sum(each.nonzero for each in blocks)
+    return sameness(tensor, blocks) or (f"an error of 1% would pass in most of '{tensor.name}'" if is_loose else None)
+
+
+def sameness(tensor: Tensor, strengths: Sequence[Strength]) -> str | None:
+    """Where the results hardly depend on the inputs."""
     blocks = [each for each in strengths if each.tensor is tensor]
     checked, nans = sum(each.checked for each in blocks), sum(each.nans for each in blocks)
     if not checked:
@@ -64,6 +73,4 @@ def weakness(tensor: Tensor, strengths: Sequence[Strength]) -> str | None:
         return f"{saturated / checked:.0%} of {name} is saturated, at the limits of {tensor.dtype}"
     if checked > 1 and floor <= ceiling:
         return f"one constant, {floor:.6g}, would pass for all of {name}"
-    if 2 * sum(each.loose for each in blocks) > sum(each.nonzero for each in blocks):
-        return f"an error of 1% would pass in most of {name}"
     return None

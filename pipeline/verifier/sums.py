@@ -1,12 +1,16 @@
 """The bound on a sum of many terms. docs/verification.md has the rule."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.dtypes import Array
 from ..ops.accuracy import UNIT
+from ..ops.base import Call, Operator
+from ..ops.blending import Blending
+from ..ops.contraction import Contracting
 from .interval import LARGEST, SMALLEST_NORMAL
 
 
@@ -19,11 +23,31 @@ class Summing:
     longest_chain: int | None = None
     rounds_to_f16: bool = False
     """A matrix unit rounds the factors that the kernel has computed."""
+    sparse: bool = False
+    """Most terms are zero, so it pays to count the others."""
 
-    def radius(self, terms: int, size: Array, spread: Array, carried: Array | float) -> Array:
+    def radius(
+        self, terms: int, size: Array, spread: Array, carried: Array | float, nonzero: Callable[[], Array]
+    ) -> Array:
         """`size` is that of the sum, or if `wide` the sum of the terms' sizes. `spread` is the terms' 2-norm."""
-        additions = min(terms, self.longest_chain or terms)
-        return np.asarray((additions + 2) * UNIT * (size + spread + carried) + (carried + terms * SMALLEST_NORMAL))
+        additions, partial = min(terms, self.longest_chain or terms), size + spread + carried
+        rounding = (additions + 2) * UNIT * partial
+        if self.sparse:
+            # Adding a zero is exact. One that is only near zero costs no more than its own size.
+            rounding = np.minimum(rounding, (nonzero() + 2) * UNIT * partial + carried)
+        return np.asarray(rounding + (carried + terms * SMALLEST_NORMAL))
+
+
+def summed_terms(operator: Operator, call: Call) -> int:
+    """The length of the float sum that is an operator's result, or 0 if that is anything else."""
+    if isinstance(operator, Contracting) or (isinstance(operator, Blending) and not operator.selects(call)):
+        return operator.terms(call) * call.operands[0].dtype.is_float
+    return 0
+
+
+def is_nonzero(values: Array) -> Array:
+    """As 1 or 0, to be summed. The bound of a sum allows for every subnormal term anyway."""
+    return np.where(np.abs(values) < SMALLEST_NORMAL, 0.0, 1.0)
 
 
 def may_overflow(terms: int, spread: Array, value: Array) -> Array:

@@ -1,7 +1,7 @@
 """Runs a program one kernel at a time, and checks each against what it really read."""
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,16 +9,15 @@ import numpy as np
 from ..core.dtypes import Array
 from ..core.results import ErrorMap
 from ..core.tensor import Tensor
-from ..generator.program import Kernel, assemble
-from ..ops.packing import unpacked
+from ..generator.program import Kernel
 from ..planner.graph import Graph
 from ..planner.groups import Group
 from ..runner.executable import Executable
-from .checked_run import CheckedRun, bits
-from .comparison import Comparison, Tolerance, compare_group, compare_known
+from .checked_run import CheckedRun, Reruns, bits
+from .comparison import Comparison, Tolerance, compare_known
 from .diagnosis import Diagnosis, error_map, origin
+from .judgement import Judgement
 from .reference import end_to_end
-from .strength import weakness
 
 
 @dataclass
@@ -63,10 +62,14 @@ def verify(
         for trespass in run.trespasses:
             verdict.blame(kernel, trespass)
         arrays |= run.results
-        comparison = verdict.comparisons[kernel] = _judged(executable, kernel, arrays, tolerance, verdict)
+        with Reruns(executable, kernel, arrays) as rerun:
+            judgement = Judgement(kernel, arrays, rerun, tolerance)
+        comparison = verdict.comparisons[kernel] = judgement.comparison
         if comparison.wrong:
-            verdict.blame(kernel, f"disagrees with numpy: {verdict.explained(comparison)}")
-        verdict.warnings += _doubts(kernel, comparison, answers)
+            verdict.blame(kernel, f"disagrees with numpy{judgement.occasion}: {verdict.explained(comparison)}")
+        if judgement.is_ordered:
+            verdict.ordered.add(group)
+        verdict.warnings += (f"{kernel.name}: {doubt}" for doubt in judgement.doubts(answers))
         for tensor in group.stored:
             if tensor in answers:
                 known = compare_known(group, arrays, tensor, answers[tensor], unrounded[tensor], tolerance)
@@ -89,52 +92,3 @@ def verify(
             verdict.failures.append(f"'{tensor.name}' differs between two runs on the same inputs, {count}: {causes}")
             verdict.error_map = error_map(tensor, differs)
     return verdict
-
-
-def _doubts(kernel: Kernel, comparison: Comparison, answered: Container[Tensor]) -> list[str]:
-    doubts = []
-    if comparison.unchecked:
-        count = f"{comparison.unchecked} of {comparison.elements} elements"
-        doubts.append(f"{kernel.name}: {count} lie too near a pole or an overflow to be checked")
-    # Whoever writes down an answer has chosen it, be it zero or saturated.
-    weaknesses = (weakness(tensor, comparison.strengths) for tensor in kernel.group.stored if tensor not in answered)
-    if not comparison.wrong and (found := next(filter(None, weaknesses), None)):
-        doubts.append(f"{kernel.name}: weak test: {found}")
-    return doubts
-
-
-def _judged(
-    executable: Executable,
-    kernel: Kernel,
-    arrays: Mapping[Tensor, Array],
-    tolerance: Tolerance | None,
-    verdict: Verdict,
-) -> Comparison:
-    """The bound on a sum assumes that signs do not follow position. A near miss is retried on shuffled data."""
-    group = kernel.group
-    first = compare_group(group, arrays, tolerance)
-    if not first.wrong or tolerance or not group.root or compare_group(group, arrays, None, wide=True).wrong:
-        return first
-    taken = dict.fromkeys([*group.inputs, *(t for launch in kernel.launches for t in launch.arguments if t in arrays)])
-    alone = Executable(executable.device, lambda _: assemble([kernel], group.stored))
-    random = np.random.default_rng(0)
-    shuffled = {tensor: _shuffled(tensor, arrays[tensor], random) for tensor in taken if tensor not in group.stored}
-    alone.write_lasting(shuffled)
-    second = compare_group(group, shuffled | CheckedRun(alone, kernel, shuffled).results, None)
-    if second.wrong:
-        return first
-    verdict.ordered.add(group)
-    verdict.warnings.append(f"{kernel.name}: the data is ordered along the sum, so it passed only once shuffled")
-    return second
-
-
-def _shuffled(tensor: Tensor, array: Array, random: np.random.Generator) -> Array:
-    if not tensor.dtype.is_float:
-        return array
-    if not tensor.packing:
-        return random.permuted(array)
-    # The padding must stay zero.
-    places = unpacked(np.arange(array.size).reshape(array.shape), tensor.packing, tensor.shape).ravel()
-    flat = array.flatten()
-    flat[places] = random.permuted(flat[places])
-    return flat.reshape(array.shape)

@@ -1,0 +1,163 @@
+"""Runs a kernel on data of the verifier's own, where the case's data left terms of a long sum under the bound.
+
+In such a *probe* most terms are zero and the rest are alike. Adding zero is exact, so the bound counts only the rest.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.dtypes import Array
+from ..core.tensor import Tensor
+from ..planner.graph import Node
+from ..planner.groups import Group
+from .addends import addends_of
+from .comparison import Comparison, compare_group
+from .interval import Interval
+from .long_sums import SHORT, LongSum, long_sum
+from .steering import Feed, Steering
+from .strength import sameness
+from .sums import finite_part
+
+_CLEAR = 2
+"""A kernel's own rounding may take back one bound's worth of a fault."""
+_EDGE = 4
+"""Every row of a probe has this many of the first terms, and of the last."""
+_FEWEST_SHOWN = 16
+_MOST_RUNS, _MOST_WORK = 256, 2**25
+"""For one sum. The work is in elements of the reference, which takes about 0.1 microseconds for each."""
+
+Rerun = Callable[[Mapping[Tensor, Array]], Mapping[Tensor, Array]]
+"""Runs the kernel with some inputs changed, and gives all that it read and stored."""
+
+
+class Coverage:
+    """Watches a reference being evaluated, and notes which terms of its long sums the check would not miss."""
+
+    def __init__(self, group: Group) -> None:
+        dtypes = (tensor.dtype for tensor in group.stored)
+        finest = max(dtypes, key=lambda dtype: (dtype.is_float, dtype.itemsize))
+        self.sums = {node: found for node in group.nodes if (found := long_sum(node, finest))}
+        self.margins = {node: np.zeros(each.terms) for node, each in self.sums.items()}
+        self._counts = dict.fromkeys(self.sums, 0.0)
+
+    def watch(self, node: Node, operands: Sequence[Interval], result: Interval) -> None:
+        if node in self.sums:
+            for found in self.sums[node].margins(operands, result):
+                self.margins[node] = np.fmax(self.margins[node], found.terms)
+                self._counts[node] = max(self._counts[node], found.count)
+                if self.margins[node].min() >= _CLEAR and not self.hides_count(node):
+                    break
+
+    def hidden(self, node: Node) -> Array:
+        """A term that is zero throughout, such as a masked one, cannot go missing."""
+        return (self.margins[node] > 0) & (self.margins[node] < _CLEAR)
+
+    def hides_count(self, node: Node) -> bool:
+        return 0 < self._counts[node] < _CLEAR
+
+
+class Probing:
+    """Of one sum. `hidden` marks the terms that no run has shown yet."""
+
+    def __init__(
+        self, group: Group, summed: LongSum, first: Coverage, steering: Steering, arrays: Mapping[Tensor, Array]
+    ) -> None:
+        self._group, self._sum, self._steering, self._arrays = group, summed, steering, arrays
+        self._random = np.random.default_rng(0)
+        self._addends = [
+            node.call.operands[addend.position]
+            for node, addends in addends_of(group).items()
+            for addend in addends
+            if addend.root is summed.node
+        ]
+        self.hidden = first.hidden(summed.node)
+        self._hides_count = first.hides_count(summed.node)
+        # Margins leave out what an addend adds to the bound, so they hold only once a probe has made it zero.
+        self._wanted = self.hidden | bool(self._addends)
+        self._width = self._used_width = summed.most_shown
+        self._aimed = np.zeros(summed.terms, bool)
+
+    def failure(self, rerun: Rerun) -> Comparison | None:
+        """Runs probes until one fails, every term has been shown, or that proves too costly."""
+        if not (self._wanted.any() or self._hides_count):
+            return None
+        node, feeds = self._sum.node, self._feeds()
+        work = sum(tensor.size for tensor in (*self._group.inputs, *self._group.stored))
+        work += node.result.size * self._sum.terms // 64 * (len(self._sum.steered) - 1)
+        for left in reversed(range(min(max(_MOST_WORK // work, 2), _MOST_RUNS))):
+            if not (changes := self._changes(feeds)):
+                break
+            coverage = Coverage(self._group)
+            comparison = compare_group(self._group, rerun(changes), None, sparse=True, watch=coverage.watch)
+            if comparison.wrong:
+                return comparison
+            # What follows the sum may have saturated.
+            is_telling = not all(sameness(tensor, comparison.strengths) for tensor in self._group.stored)
+            if not self._goes_on((coverage.margins[node] >= _CLEAR) & is_telling, left):
+                break
+        return None
+
+    def _goes_on(self, shown: Array, runs_left: int) -> bool:
+        aimed, gained = np.count_nonzero(self._wanted & self._aimed), np.count_nonzero(self._wanted & shown)
+        self.hidden, self._wanted = self.hidden & ~shown, self._wanted & ~shown
+        was_for_count, self._hides_count = self._hides_count, False
+        if not self._wanted.any():
+            return False
+        if 2 * gained <= aimed:
+            if self._used_width <= _FEWEST_SHOWN:
+                return bool(gained)
+            self._width = max(self._used_width // 4, _FEWEST_SHOWN)
+            return True
+        return was_for_count or bool(np.count_nonzero(self._wanted) <= gained * runs_left)
+
+    def _chosen(self, rows: int) -> Array:
+        """The edges in every row, and the wanted terms in turn, with as few to a row as will show them all."""
+        terms, inner = self._sum.terms, self._wanted[_EDGE:-_EDGE]
+        needed = 0 if self._hides_count else -(-np.count_nonzero(inner) // rows) + 2 * _EDGE + 1
+        self._used_width = int(min(max(needed, SHORT), self._width, terms)) // 2 * 2
+        each = self._used_width - 2 * _EDGE
+        turns = np.argsort(~inner, kind="stable")[: max(np.count_nonzero(inner), each)] + _EDGE
+        edges = np.broadcast_to(np.arange(-_EDGE, _EDGE) % terms, (rows, 2 * _EDGE))
+        chosen = np.hstack([edges, np.resize(turns, (rows, each))])
+        self._aimed = np.bincount(chosen.ravel(), minlength=terms) > 0
+        return chosen
+
+    def _feeds(self) -> dict[int, list[Feed]]:
+        """By operand, laid out as the probe's values are."""
+        found = {position: self._steering.feeds(self._sum.call.operands[position]) for position in self._sum.steered}
+        return {
+            position: [replace(feed, numbers=self._sum.rows(position, feed.numbers)) for feed in feeds]
+            for position, feeds in found.items()
+            if not all(feed.is_offset for feed in feeds)
+        }
+
+    def _changes(self, feeds: Mapping[int, Sequence[Feed]]) -> dict[Tensor, Array]:
+        shapes = {position: each[0].numbers.shape for position, each in feeds.items()}
+        self._aimed[:] = False
+        values = self._sum.probe(shapes, self._chosen, self._random) if shapes else {}
+        if not self._aimed.any():
+            return {}
+        writes: list[tuple[Feed, Array | float]] = [
+            (feed, 0) for addend in self._addends for feed in self._steering.feeds(addend)
+        ]
+        for position, each in feeds.items():
+            # Halved from one to the next, so that a difference of two does not cancel.
+            computed = (0.5**number for number in range(len(each)))
+            for feed in each:
+                share = 0 if feed.is_offset else 1 if feed.is_direct else next(computed)
+                writes.append((feed, self._fitted(feed, values[position]) * share))
+        changes = {feed.tensor: self._arrays[feed.tensor].copy() for feed, _ in writes}
+        for feed, written in writes:
+            feed.write(changes[feed.tensor], written)
+        return changes
+
+    def _fitted(self, feed: Feed, values: Array) -> Array:
+        """At the size of the case's data, and with no negative number where the operators between may take none."""
+        if not self._sum.is_scaled:
+            return values
+        given = self._arrays[feed.tensor]
+        sample = finite_part(given.flat[:: given.size // 4096 | 1].astype(np.float64))
+        size = float(np.clip(np.sqrt(np.square(sample).mean()) or 1, 2**-8, 2**4))
+        return (values if feed.is_direct or sample.min() < 0 else np.abs(values)) * size

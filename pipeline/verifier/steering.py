@@ -1,0 +1,88 @@
+"""Sets a kernel's inputs so that an operand behind fused views and elementwise operators takes chosen values."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.dtypes import Array
+from ..core.tensor import Operand, Tensor
+from ..ops.pointwise import Pointwise
+from ..ops.views import Gather, View
+from ..planner.graph import Node
+from ..planner.groups import Group
+from ..workload.arrays import largest
+
+_MOST_FEEDS = 8
+
+
+@dataclass(frozen=True)
+class Feed:
+    """An input that an operand is computed from, element by element."""
+
+    tensor: Tensor
+    numbers: Array
+    """For each element of the operand, that of the input, counted from 1. Padding has 0."""
+    is_direct: bool = True
+    """Only views lie between the two."""
+    is_offset: bool = False
+    """It is broadcast and added, so all that it can do is stay out of the way."""
+
+    def write(self, array: Array, values: Array | float) -> None:
+        """`array` is the input's, and contiguous."""
+        top = largest(self.tensor.dtype)
+        inside = self.numbers > 0
+        array.reshape(-1)[self.numbers[inside] - 1] = np.broadcast_to(np.clip(values, -top, top), inside.shape)[inside]
+
+
+class Steering:
+    def __init__(self, group: Group, arrays: Mapping[Tensor, Array], taken: Container[Tensor]) -> None:
+        """A workload's own kernel may have an input's values built in, so only those `taken` can be set."""
+        self._makers: dict[Operand, Node] = {node.result: node for node in group.nodes}
+        self._arrays, self._taken = arrays, taken
+        self._found: dict[Operand, list[Feed]] = {}
+
+    def feeds(self, operand: Operand) -> list[Feed]:
+        """None lie behind another main loop, or in integers, which may be indices."""
+        if operand not in self._found:
+            self._found[operand] = self._traced(operand)[:_MOST_FEEDS]
+        return self._found[operand]
+
+    def _traced(self, operand: Operand) -> list[Feed]:
+        if not isinstance(operand, Tensor) or not operand.dtype.is_float:
+            return []
+        if not (node := self._makers.get(operand)):
+            numbers = np.arange(1, operand.size + 1, dtype=np.min_scalar_type(operand.size))
+            return [Feed(operand, numbers.reshape(operand.stored_shape))] if operand in self._taken else []
+        if isinstance(node.operator, Pointwise):
+            return self._through_pointwise(node)
+        return self._through_view(node) if isinstance(node.operator, View) else []
+
+    def _through_pointwise(self, node: Node) -> list[Feed]:
+        found: dict[int, Feed] = {}
+        for operand in node.call.inputs:
+            for feed in self.feeds(operand):
+                if operand.shape == node.result.shape:
+                    found[id(feed.numbers)] = replace(feed, is_direct=feed.is_direct and node.operator.name == "cast")
+                elif node.operator.name in ("add", "sub") and feed.is_direct:
+                    numbers = np.broadcast_to(feed.numbers, node.result.shape)
+                    found[id(numbers)] = Feed(feed.tensor, numbers, False, True)
+        return list(found.values())
+
+    def _through_view(self, node: Node) -> list[Feed]:
+        moved, indices = list(node.call.operands), []
+        if isinstance(node.operator, Gather):
+            if (given := moved.pop()) in self._makers or not isinstance(given, Tensor):
+                return []
+            indices = [self._arrays[given].astype(np.int64)]
+
+        def moving(position: int, numbers: Array) -> Array:
+            parts = [numbers if at == position else np.zeros(each.shape, bool) for at, each in enumerate(moved)]
+            padded_with_zero = replace(node.call, attributes={**node.call.attributes, "value": 0})
+            return node.operator.reference(padded_with_zero, [*parts, *indices])
+
+        return [
+            replace(feed, numbers=moving(position, feed.numbers))
+            for position, operand in enumerate(moved)
+            for feed in self.feeds(operand)
+        ]
