@@ -178,6 +178,7 @@ def _kernel_result(kernel: Kernel, timing: Timing, comparison: Comparison, passe
         strategy=kernel.strategy,
         inputs=tuple(tensor.name for tensor in kernel.group.inputs),
         outputs=tuple(tensor.name for tensor in kernel.group.stored),
+        label=kernel.group.label,
         time_ms=sum(launch.time_ms for launch in launches),
         launches=launches,
         flops=kernel.flops,

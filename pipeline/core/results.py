@@ -38,6 +38,8 @@ class KernelResult:
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     """The names of the tensors that it reads and stores."""
+    label: str = ""
+    """The name of its main loop's result, where each result has one. In an imported model, that of the node."""
     time_ms: float
     launches: tuple[LaunchResult, ...]
     flops: int

@@ -25,6 +25,8 @@ class Node:
     call: Call
     result: Tensor
     place: Place
+    is_named: bool
+    """The workload names its result."""
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -146,7 +148,7 @@ class _Builder:
         channels_last = layout is Layout.NCHW and is_image and not packing and self._is_hidden(label)
         result = Tensor(label, shape, dtype, layout, const, packing, channels_last)
         check_size(result)
-        self.nodes.append(Node(position, operator, call, result, step.place))
+        self.nodes.append(Node(position, operator, call, result, step.place, step.out is not None))
         return result
 
     def _with_parameters(self, call: Call, operator: Operator, position: int, place: Place) -> Call | None:

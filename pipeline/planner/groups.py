@@ -38,6 +38,11 @@ class Group:
         return self.stored[0].const
 
     @property
+    def label(self) -> str:
+        """What the workload calls the main loop's result, or else the last, if it names every result."""
+        return (self.root or self.nodes[-1]).result.name if all(node.is_named for node in self.nodes) else ""
+
+    @property
     def ops(self) -> tuple[str, ...]:
         return tuple(node.operator.name for node in self.nodes)
 

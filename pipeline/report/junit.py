@@ -42,7 +42,9 @@ def _test(case: CaseResult) -> junitparser.TestCase:
     notes += [
         f"{name}: {value:.4g}" for name in ("time_ms", "baseline_ms", "slowdown") if (value := getattr(case, name))
     ]
-    notes += [f"kernel {each.name} ({each.strategy}): {each.time_ms:.4g} ms" for each in case.kernels]
+    for each in case.kernels:
+        label = f", for {printable(each.label)}" * bool(each.label)
+        notes.append(f"kernel {each.name} ({each.strategy}): {each.time_ms:.4g} ms{label}")
     notes += [f"warning: {warning}" for warning in case.warnings]
     if notes:
         test.system_out = _text(*notes)

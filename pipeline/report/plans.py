@@ -19,6 +19,8 @@ def print_plan(identifier: str, program: Program) -> None:
         settings = " ".join(f"{name}={value}" for name, value in kernel.settings.items())
         say("  ", (kernel.name, "bold"), " (on constants, so run once)" * group.const)
         say("    operators  ", " ".join(group.ops))
+        if group.label:
+            say("    results    ", ", ".join(node.result.name for node in group.nodes))
         say("    reads      ", _tensors(group.inputs))
         say("    stores     ", _tensors(group.stored))
         say("    strategy   ", f"{kernel.strategy} ({settings})")

@@ -85,7 +85,10 @@ def print_case(case: CaseResult, shown: set[str | None], kernels: bool = True) -
     say((case.status.value, _STYLES[case.status]), " ", (case.id, "bold"), times)
     if kernels and case.kernels:
         header = ["kernel", "operators", "strategy", "time", "rate", "error / bound", "verdict"]
-        table([header, *map(_kernel_row, case.kernels)], right=(3, 4), indent="  ")
+        rows = [header, *map(_kernel_row, case.kernels)]
+        if all(labels := [printable(kernel.label) for kernel in case.kernels]):
+            rows = [[*row, label] for row, label in zip(rows, ["name", *labels], strict=True)]
+        table(rows, right=(3, 4), indent="  ")
     for warning in case.warnings:
         say(("  warning: ", "yellow"), warning)
     if case.status is Status.INVALID:

@@ -1,4 +1,4 @@
 """ONNX models to workloads. It needs the `onnx` extra.
 
-reading -> translation (folding, converters/) -> patterns/ -> writing, which `conversion` puts together.
+reading -> translation (folding, converters/) -> patterns/ -> precision -> writing, which `conversion` puts together.
 """

@@ -1,22 +1,24 @@
 """A model in memory to a workload in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
 
 import onnx
 
 from ...core.dtypes import DType
-from ...core.errors import AclrunError, WorkloadError, printable
+from ...core.errors import AclrunError, WorkloadError, printable, suggestion
 from ...planner.fusion import make_plan
 from ...planner.graph import build_graph
 from ...planner.groups import Plan
 from ...suite.collection import single_case
-from ...workload.cases import PREVIOUS, Overrides
+from ...workload.cases import Overrides
 from . import reading
 from .default_data import default_data
+from .naming import Names, can_be_name
 from .patterns import optimized
 from .precision import narrowed
 from .translation import Translation
-from .values import Unconvertible, Value
+from .values import Unconvertible, Value, ordered
 from .writing import Imported, Writer
 
 _MOST_NODES_SHOWN = 5
@@ -33,10 +35,12 @@ class NotImported(AclrunError):
         return "\n  ".join(["the model cannot be imported, and nothing was written:", *map(printable, self.reasons)])
 
 
-def convert(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | None = None) -> tuple[Imported, Plan]:
-    """`floats` is a dtype for all of the model's floats. Raises NotImported."""
+def convert(
+    model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | None = None, kept: Collection[str] = ()
+) -> tuple[Imported, Plan]:
+    """`floats` is a dtype for the model's floats, but for those of the `kept` nodes. Raises NotImported."""
     try:
-        imported = _converted(model, dims, floats)
+        imported = _converted(model, dims, floats, kept)
         return imported, make_plan(build_graph(single_case(imported.workload, Overrides())))
     except Unconvertible as error:
         raise NotImported([str(error)]) from None
@@ -44,13 +48,15 @@ def convert(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | Non
         raise NotImported([problem.message for problem in error.problems]) from None
 
 
-def _converted(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | None) -> Imported:
+def _converted(
+    model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | None, kept: Collection[str]
+) -> Imported:
     reading.check_opset(model)
     wide = floats and DType.F32
     inputs = reading.inputs(model, dims, wide)
     names = [output.name for output in model.graph.output]
     for name in (*inputs, *names):
-        if name in ("", PREVIOUS) or name.startswith("$"):
+        if not can_be_name(name):
             raise Unconvertible(f"an input or output is called '{name}'; a name is not _, and does not begin with $")
     translation = Translation(model, wide)
     slots = translation.outputs(inputs)
@@ -59,9 +65,24 @@ def _converted(model: onnx.ModelProto, dims: Mapping[str, int], floats: DType | 
     results = optimized(slot.value(wide) for slot in slots if slot)
     given = {name: slot.content for name, slot in inputs.items() if isinstance(slot.content, Value)}
     defaults = default_data(inputs, results)
+    outputs, naming = dict(zip(names, results, strict=True)), Names(model.graph)
+    nodes = _nodes_called(kept, naming, results)
     if floats and floats is not wide:
-        results = narrowed(given.values(), results, floats)
-    return Writer(given, dict(zip(names, results, strict=True))).written(defaults)
+        outputs = narrowed(given.values(), outputs, floats, nodes)
+    return Writer(given, outputs, naming).written(defaults)
+
+
+def _nodes_called(names: Collection[str], naming: Names, results: Iterable[Value]) -> set[str]:
+    """A node also goes by its results' names, in the model and in the workload."""
+    nodes = {name: naming.nodes[tensor] for name, tensor in naming.tensors.items()}
+    nodes |= {node: node for node in naming.nodes.values()}
+    nodes |= {node: node for value in ordered(results) for node in value.nodes}
+    for name in names:
+        if name not in nodes:
+            # `suggestion` itself ranks only the last few hundred.
+            advice = suggestion(name, get_close_matches(name[:200], nodes, 1) or nodes.values())
+            raise Unconvertible(f"--keep-f32: no node is called '{name}'{advice}")
+    return {nodes[name] for name in names}
 
 
 def _listed(nodes: list[str]) -> str:

@@ -1,9 +1,10 @@
 """From a model's file to a workload's files."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
 import safetensors.numpy
 
 from ...core.dtypes import DType
@@ -21,10 +22,20 @@ class Summary:
     kernels: int
     weights: Path | None
     layers: int
+    is_narrow: bool
+    """Some of the workload's floats have fewer bits than f32."""
+    was_narrow: bool
+    """Some of the model's do."""
+    is_quantized: bool
 
 
 def import_model(
-    source: Path, target: Path, dims: Mapping[str, int], floats: DType | None, layer_folder: Path | None
+    source: Path,
+    target: Path,
+    dims: Mapping[str, int],
+    floats: DType | None,
+    layer_folder: Path | None,
+    kept: Collection[str] = (),
 ) -> Summary:
     """Writes nothing until all is converted. Raises UsageError or NotImported."""
     if target.suffix.lower() not in (".yaml", ".yml"):
@@ -33,7 +44,10 @@ def import_model(
     weights_file = target.with_suffix(".weights.safetensors")
     for path in (target, weights_file, *([layer_folder / "1.yaml"] if layer_folder else [])):
         check_writable(path)
-    imported, plan = convert(load(source), dims, floats)
+    model = load(source)
+    was_narrow = _has_narrow_floats(model.graph)
+    imported, plan = convert(model, dims, floats, kept)
+    del model
     origin = printable(source.name)
     parts = {layer_folder / name: data for name, data in layers(imported, plan, origin).items()} if layer_folder else {}
     relative = "./" * weights_file.name.startswith("$") + weights_file.name
@@ -48,4 +62,21 @@ def import_model(
     for path, workload in parts.items():
         with replacing(path) as stream:
             stream.write(to_text(workload).encode())
-    return Summary(len(plan.graph.nodes), plan.kernel_count, weights_file if imported.weights else None, len(parts))
+    nodes = plan.graph.nodes
+    return Summary(
+        len(nodes),
+        plan.kernel_count,
+        weights_file if imported.weights else None,
+        len(parts),
+        is_narrow=any(node.result.dtype.is_float and node.result.dtype is not DType.F32 for node in nodes),
+        was_narrow=was_narrow,
+        is_quantized=any(node.operator.name == "quantize" for node in nodes),
+    )
+
+
+def _has_narrow_floats(graph: onnx.GraphProto) -> bool:
+    elements = {each.type.tensor_type.elem_type for each in graph.input} | {w.data_type for w in graph.initializer}
+    elements |= {
+        each.i for node in graph.node if node.op_type == "Cast" for each in node.attribute if each.name == "to"
+    }
+    return not elements.isdisjoint((onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16))

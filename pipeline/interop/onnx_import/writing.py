@@ -1,8 +1,6 @@
 """Turns values into the data of a workload that a person can read."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,12 +13,12 @@ from ...ops import OPERATORS
 from ...ops.pointwise import Pointwise
 from ...workload.cases import PREVIOUS
 from .build import IMAGE_OPERATORS
+from .naming import Names
 from .patterns.masks import HIDING
 from .values import CONSTANT, INPUT, Unconvertible, Value, ordered
 
 _MOST_LISTED = 8
 """A constant up to this size is written into the workload itself."""
-_MOST_NAME_LENGTH = 70
 _OWN_LAYOUT = ("reshape", "transpose")
 
 
@@ -51,10 +49,9 @@ def _stored(value: Value) -> Array:
 
 
 class Writer:
-    def __init__(self, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> None:
-        self._inputs = inputs
+    def __init__(self, inputs: Mapping[str, Value], outputs: Mapping[str, Value], naming: Names) -> None:
+        self._inputs, self._naming = inputs, naming
         self._names = {value: name for name, value in inputs.items()}
-        self._taken = {*inputs, *outputs}
         self._tensors: dict[str, dict[str, Any]] = {name: declaration(value) for name, value in inputs.items()}
         self._weights: dict[str, Array] = {}
         self._outputs: dict[str, Value] = {}
@@ -72,16 +69,9 @@ class Writer:
                 self._give_data(name, data, self._inputs[name].dtype)
         self._label_images()
         steps = [value for value in ordered(self._outputs.values()) if value.op not in (INPUT, CONSTANT)]
-        reads = Counter(source for value in steps for source in value.sources)
-        ops: list[dict[str, Any]] = []
-        for previous, value in zip([None, *steps], steps, strict=False):
-            chained = previous
-            if previous and (previous in self._names or reads[previous] > value.operands.count(previous)):
-                chained, ops[-1]["out"] = None, self._name(previous)
-            ops.append(self._entry(value, chained))
-        if not ops:
+        if not steps:
             raise Unconvertible("its outputs are its inputs, so there is nothing to run")
-        ops[-1]["out"] = self._name(steps[-1])
+        ops = [self._entry(value, previous) for previous, value in zip([None, *steps], steps, strict=False)]
         return Imported({"tensors": self._tensors, "ops": ops, "outputs": list(self._outputs)}, self._weights)
 
     def _label_images(self) -> None:
@@ -100,22 +90,24 @@ class Writer:
             elif source.op in _OWN_LAYOUT:
                 source.attributes = source.attributes | {"layout": "nchw"}
 
-    def _entry(self, value: Value, chained: Value | None) -> dict[str, Any]:
+    def _entry(self, value: Value, previous: Value | None) -> dict[str, Any]:
         takes_numbers = isinstance(OPERATORS[value.op], Pointwise) and any(each.data is None for each in value.operands)
-        operands = [PREVIOUS if each is chained else self._operand(each, takes_numbers) for each in value.operands]
+        operands = [PREVIOUS if each is previous else self._operand(each, takes_numbers) for each in value.operands]
         entry: dict[str, Any] = {"op": value.op} | ({} if operands == [PREVIOUS] else {"in": operands})
         for name, given in value.attributes.items():
             if not isinstance(given, Value):
                 entry[name] = plain(given)
             else:
                 entry[name] = self._operand(given, name != "scale" or 0 < (given.number or 0) < math.inf)
-        return entry
+        if value not in self._names:
+            self._names[value] = self._naming.of(value, self._names.get(value.operands[0], ""))
+        return entry | {"out": self._names[value]}
 
     def _operand(self, value: Value, may_be_number: bool) -> Any:
         if may_be_number and value.number is not None:
             return plain(_stored(value).item())
         if value.op == CONSTANT and value not in self._names:
-            name = self._name(value)
+            name = self._names[value] = self._naming.of(value)
             self._tensors[name] = declaration(value) | {"const": True}
             self._give_data(name, _stored(value), value.dtype)
         return self._names[value]
@@ -132,19 +124,6 @@ class Writer:
             entry["values"] = plain(data.ravel().tolist())
         else:
             self._weights[name] = data
-
-    def _name(self, value: Value) -> str:
-        if value not in self._names:
-            words = re.sub(r"^onnx::|_output_0\b", "", value.origin.tensor if value.origin else value.name)
-            stem = re.sub(r"\W+", ".", words, flags=re.ASCII)[-_MOST_NAME_LENGTH:].strip("._")
-            stem = name = stem if stem[:1].isalpha() else "_".join(filter(None, (value.op, stem)))
-            count = 1
-            while name in self._taken:
-                count += 1
-                name = f"{stem}_{count}"
-            self._taken.add(name)
-            self._names[value] = name
-        return self._names[value]
 
 
 def declaration(value: Value | Tensor) -> dict[str, Any]:
