@@ -295,5 +295,5 @@ def test_a_sizes_name_may_hold_an_equals_sign(aclrun):
     )
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "a=b"
     onnx.save(model, "m.onnx")
-    assert aclrun("import m.onnx -o m.yaml --dim a=b=3").status == 0
+    assert aclrun("import m.onnx -o m.yaml --dim a=b=3 --no-check").status == 0
     assert "x: {shape: [3]}" in Path("m.yaml").read_text()

@@ -19,7 +19,7 @@ from tests.test_cli import aclrun  # noqa: F401
 SIGNATURE = "(int64[batch,length] ids, int64[batch,length] mask) => (float[batch,length,16] y)"
 BODY = """e = Gather(table, ids); a = MatMul(e, w); b = Relu(a); c = MatMul(b, twin); d = Relu(c); f = MatMul(d, w);
     g = Relu(f); m = Cast<to=1>(mask); u = Unsqueeze(m, last); y = Mul(g, u)"""
-IMPORT = "import m.onnx -o out/m.yaml --dim batch=2 --dim length=3"
+IMPORT = "import m.onnx -o out/m.yaml --dim batch=2 --dim length=3 --no-check"
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_a_model_with_external_weights_runs_and_agrees(aclrun, encoder, device, 
 
 
 def test_default_data_makes_sense(aclrun, encoder):
-    aclrun("import m.onnx -o out/m.yaml --dim batch=1 --dim length=8")
+    aclrun("import m.onnx -o out/m.yaml --dim batch=1 --dim length=8 --no-check")
     tensors = yaml.safe_load(Path("out/m.yaml").read_text())["tensors"]
     assert tensors["ids"] == {"shape": [1, 8], "dtype": "s32", "uniform": [0, 49]}
     assert tensors["mask"]["values"] == [1, 1, 1, 1, 1, 1, 0, 0]
@@ -54,7 +54,7 @@ def test_layers_are_distinct_and_need_no_files(aclrun, encoder, device):
     onnx.save(
         model("(float[4,8] x) => (float[4,8] y)", "a = MatMul(x, u); y = MatMul(a, w)", u=(8, 8), w=(8, 8)), "m.onnx"
     )
-    aclrun("import m.onnx -o out/m.yaml --layers twins")
+    aclrun("import m.onnx -o out/m.yaml --layers twins --no-check")
     (layer,) = Path("twins").iterdir()
     assert "Kernels 1, 2 " in layer.read_text()
     Path("out/m.weights.safetensors").unlink()
@@ -130,7 +130,7 @@ def renamed(given, made):
 @pytest.mark.parametrize(("given", "made"), [("a: b, [c]\n", "1e5"), ("17", "null"), ("größe#1", "x")])
 def test_inputs_and_outputs_keep_their_names(aclrun, device, given, made):
     renamed(given, made)
-    assert aclrun("import m.onnx -o '$m.yaml'").status == 0
+    assert aclrun("import m.onnx -o '$m.yaml' --no-check").status == 0
     results = {name: array.tolist() for name, array in compiled("$m.yaml")(**{given: [-1, 2]}).items()}
     assert results == {made: [0, 2], "twin": [0, 2], "same": [-1, 2], "fixed": [2]}
 

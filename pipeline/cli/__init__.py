@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from itertools import pairwise
 
 from ..core.errors import AclrunError, DeviceError, NoDeviceError, UsageError, WorkloadError, suggestion
 
@@ -31,7 +32,9 @@ def _run() -> None:
     words = sys.argv[1:]
     commands = [command.name or "" for command in app.registered_commands]
     try:
-        if words and words[0] not in (*commands, *_COMMON_OPTIONS):
+        if _runs_the_folder_compare(words):
+            words.insert(0, "run")
+        elif words and words[0] not in (*commands, *_COMMON_OPTIONS):
             _refuse_misspelt_command(words[0], commands)
             words.insert(0, "run")
         app(words, prog_name="aclrun")
@@ -43,6 +46,26 @@ def _run() -> None:
     finally:
         # Likewise for the last collection.
         gc.freeze()
+
+
+def _runs_the_folder_compare(words: list[str]) -> bool:
+    """`aclrun compare` meant that path before it was a command, and still does unless two files follow."""
+    if (
+        words[:1] != ["compare"]
+        or not os.path.lexists("compare")
+        or any(word.partition("=")[0] in ("--help", "-h", "--tolerance") for word in words)
+    ):
+        return False
+    import typer.main
+
+    from .commands import app
+
+    commands = typer.main.get_command(app).commands  # type: ignore[attr-defined]
+    takes_a_value = {
+        name for each in commands["run"].params if not getattr(each, "is_flag", True) for name in each.opts
+    }
+    paths = [word for before, word in pairwise(words) if not word.startswith("-") and before not in takes_a_value]
+    return len(paths) != 2 or any(map(os.path.isdir, paths))
 
 
 def _refuse_misspelt_command(word: str, commands: list[str]) -> None:

@@ -9,6 +9,7 @@ import typer
 
 from ..core.errors import UsageError
 from . import options
+from .compare import check_timeout
 
 
 class _Float(StrEnum):
@@ -24,12 +25,21 @@ def import_model(
     dims: Annotated[
         list[str] | None, typer.Option("--dim", metavar="NAME=SIZE", help="Fix a symbolic size. Repeatable.")
     ] = None,
-    dtype: Annotated[_Float | None, typer.Option(case_sensitive=False, help="Convert every float to this.")] = None,
+    dtype: Annotated[_Float | None, typer.Option(case_sensitive=False, help="Convert the floats to this.")] = None,
+    kept: Annotated[
+        list[str] | None, typer.Option("--keep-f32", metavar="NODE", help="Exempt a node from --dtype. Repeatable.")
+    ] = None,
     layers: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write each distinct kernel as a workload of its own.")
     ] = None,
+    no_check: Annotated[bool, typer.Option("--no-check", help="Do not compare the result with ONNX Runtime.")] = False,
+    device: options.Device = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The limit for that comparison.")] = 300,
 ) -> None:
-    """Turn an ONNX model into a workload."""
+    """Turn an ONNX model into a workload, and compare the two."""
+    check_timeout(timeout)
+    if kept and not dtype:
+        raise UsageError("--keep-f32 exempts nodes from --dtype, which is not given")
     sizes = {name: _size(name, text) for name, text in options.pairs("--dim", dims, at_last=True).items()}
     if not find_spec("onnx"):
         raise UsageError("import needs aclrun's `onnx` extra: pip install onnx")
@@ -38,12 +48,22 @@ def import_model(
     from ..report.terminal import say
     from ..suite.session import run_command
 
-    summary = files.import_model(model, output, sizes, DType(dtype) if dtype else None, layers)
+    summary = files.import_model(model, output, sizes, DType(dtype) if dtype else None, layers, kept or ())
     weights = f", with its weights in {summary.weights}" if summary.weights else ""
     say(f"Wrote {output}{weights}. Operators: {summary.operators}. Kernels: {summary.kernels}.")
     if layers:
         say(f"Wrote the distinct kernels to {layers}. Workloads: {summary.layers}.")
     say(f"Run it with: {run_command(str(output))}")
+    if not no_check:
+        from ..interop.comparison.comparing import Request
+        from .import_check import checked, print_layers, suggest_f32
+
+        is_coarse = summary.is_narrow or summary.was_narrow or summary.is_quantized
+        findings = checked(Request((output,), model, device), timeout, is_coarse)
+        if findings and is_coarse:
+            print_layers(findings)
+        if findings and summary.is_narrow and not summary.is_quantized:
+            suggest_f32(findings, kept or (), has_dtype=bool(dtype))
 
 
 def _size(name: str, text: str) -> int:
