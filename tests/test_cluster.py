@@ -9,7 +9,6 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import distributed
 import numpy as np
 import pytest
 
@@ -21,6 +20,9 @@ from aclrun.suite.shipping import pack
 from aclrun.workload.cases import Overrides
 from tests.support.front_end import in_empty_folder, write  # noqa: F401
 from tests.support.suites import CRASHING, INVALID, PASSING, environment, eventually, finish, read_cases, start
+from tests.support.tools import module
+
+distributed = module("distributed")
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 WITH_FILES = (

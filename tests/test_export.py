@@ -128,7 +128,8 @@ def test_cmake_builds_and_tests_it(exported, tmp_path, device):
     for words in (["cmake", "-S", exported, "-B", built, *options], ["cmake", "--build", built]):
         done = run(*words)
         assert not done.returncode, done.stdout + done.stderr
-    assert "0 tests failed out of 1" in run("ctest", cwd=built).stdout
+    tested = run("ctest", "--no-tests=error", cwd=built)
+    assert (tested.returncode, "self_test" in tested.stdout) == (0, True), tested.stdout
 
 
 def test_the_manuals_example_runs(tmp_path, device):

@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 import jsonschema
 import pytest
-from playwright.sync_api import sync_playwright
 
 from aclrun.core.results import CaseResult, DeviceSummary, ErrorMap, KernelResult, Report, Status
 from aclrun.report.html.page import write_html
@@ -17,7 +16,7 @@ from aclrun.report.json_report import write_json
 from aclrun.report.junit import write_junit
 from aclrun.report.schema import report_schema
 from tests.support.front_end import ROOT, in_empty_folder  # noqa: F401
-from tests.support.tools import missing
+from tests.support.tools import missing, module
 
 MARKUP = "</script><img src=x onerror='document.title=1'>\"&]]>{{ 7 * 7 }}"
 CONTROLS = "\x00\x1b\udcff\uffff"
@@ -131,7 +130,7 @@ def browser():
     path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not path:
         missing("Chromium")
-    with sync_playwright() as playwright:
+    with module("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
 
 

@@ -32,6 +32,13 @@ def test_a_few_long_rows_are_cut_into_parts(device, pose, name):
     rows.check_one_kernel(posing, LONG_ROWS[name])
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_total_that_needs_an_earlier_one_is_finished_after_the_parts(device, axis):
+    posing, given = posing_as(device, "gpu"), rows.softmax(*(8209, 5)[:: 1 - 2 * axis], axis=axis, log=True)
+    settings = next(each for each in settings_for(given, posing.info) if each.parts > 1)
+    rows.check_one_kernel(posing, given, choose=lambda *_: settings)
+
+
 @pytest.mark.parametrize("pose", ["avx512", "small_gpu"])
 def test_a_row_that_is_not_kept_is_computed_again(device, pose):
     posing, given = posing_as(device, pose), ROWS["two stores"]

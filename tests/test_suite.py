@@ -152,7 +152,7 @@ def test_ctrl_c_while_the_workers_start_is_an_interrupted_run(monkeypatch):
 def test_ctrl_c_as_a_worker_appears_gives_no_traceback(words):
     write(HANGING)
     run = start(*words.split())
-    eventually(lambda: len(psutil.Process(run.pid).children()) > ("fuzz" in words))
+    eventually(lambda: len(psutil.Process(run.pid).children()) > 2 * ("fuzz" in words))
     os.killpg(run.pid, signal.SIGINT)
     assert finish(run)[0] == 130
 

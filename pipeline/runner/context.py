@@ -66,12 +66,18 @@ class Context:
 
     def from_source(self, source: str, *options: str) -> cl.Program:
         """Raises BuildError, unless only a damaged entry of the driver's own cache was at fault."""
-        with suppress(BuildError):
+        first = None
+        try:
             # From a damaged entry, PoCL makes a program without kernels.
             if (program := self._compiled(source, *options)).num_kernels:
                 return program
-        # With an option that it has never seen, the driver finds no entry.
-        fresh = self._compiled(source, *options, f"-DFRESH_{uuid.uuid4().hex}")
+        except BuildError as error:
+            first = error
+        try:
+            # With an option that it has never seen, the driver finds no entry.
+            fresh = self._compiled(source, *options, f"-DFRESH_{uuid.uuid4().hex}")
+        except BuildError as error:
+            raise first or error from None
         return self._compiled(source, *options) if fresh.num_kernels and environment.discard_builds() else fresh
 
     def _compiled(self, source: str, *options: str) -> cl.Program:

@@ -33,13 +33,13 @@ _JOBS_PER_WORKER = 2
 @contextmanager
 def running(jobs: Sequence[Job], device: str | int | None, address: str) -> Iterator[Iterator[tuple[int, Outcome]]]:
     """Gives each job's position and outcome as it ends. Leaving cancels the rest."""
+    if not address.strip():
+        raise UsageError("the cluster's address is empty; it has the form tcp://HOST:8786")
     try:
         from distributed import Client
         from distributed.utils import silence_logging_cmgr
     except ImportError:
         raise UsageError("a cluster needs aclrun's `cluster` extra: pip install 'dask[distributed]'") from None
-    if not address.strip():
-        raise UsageError("the cluster's address is empty; it has the form tcp://HOST:8786")
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except Exception as error:  # Each transport has errors of its own.

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
 import pebble
@@ -43,8 +44,10 @@ def _context(fork: bool) -> Any:
     # Unlike multiprocessing's spawn, loky's does not run the caller's script again.
     from loky.backend import get_context, resource_tracker
 
-    # Starting it unblocks SIGINT, so it must not be left to the worker's start.
+    # Starting either unblocks SIGINT, so it must not be left to the worker's start.
     resource_tracker.ensure_running()
+    if os.name == "posix":
+        import_module("multiprocessing.resource_tracker").ensure_running()
     return get_context("loky")
 
 

@@ -1,5 +1,6 @@
-"""Programs that some tests need."""
+"""Programs and packages that some tests need."""
 
+import importlib
 import os
 import shutil
 
@@ -8,7 +9,17 @@ import pytest
 
 def missing(what):
     """CI installs them all, so there a skip would hide something."""
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"this needs {what}")
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"this needs {what}")
+    pytest.skip(f"this needs {what}", allow_module_level=True)
+
+
+def module(name):
+    """One that comes with an extra."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        missing(name)
 
 
 def tool(name):

@@ -70,15 +70,17 @@ class Passes(Strategy):
         for number, each in enumerate(computation.passes):
             name = Rows.total_name(number)
             known[Rows.VALUE] = _given(each.value, known)
-            store, partials = self._partials(computation, replace(each, total=_given(each.total, known)))
+            store, partials = self._partials(computation, replace(each, total=Accumulator(kind)))
+            # Earlier totals are now loads by row, which only a store's value may hold.
+            result = _given(each.total, known | {Accumulator.name: _total(kind)})
             term = _given(each.term, known | {Rows.VALUE: _value(kind)})
             passes = (Pass(_value(kind), term, each.combine, Accumulator(kind)),)
             terms = Rows(computation.row, computation.column, known[Rows.VALUE], passes, True, (store,))
             if computation.collapses and each is computation.passes[-1]:
-                stores = _stores_given(computation.stores, known | {name: _total(kind)})
+                stores = _stores_given(computation.stores, known | {name: result})
             else:
                 known[name] = total = _scratch(computation, "totals", computation.row)
-                stores = (storing.store_at(total, _total(kind)),)
+                stores = (storing.store_at(total, result),)
             launches += [
                 self._launch(terms, device, f"{entry}_parts{number}"),
                 self._for_partials()._launch(replace(partials, stores=stores), device, f"{entry}_{name}"),
