@@ -6,6 +6,7 @@ import onnxruntime
 from onnx import numpy_helper
 
 from aclrun.interop.onnx_import.conversion import convert
+from aclrun.planner.graph import Graph
 from aclrun.suite.collection import single_case
 from aclrun.verifier.reference import end_to_end
 from aclrun.workload.cases import Overrides
@@ -24,24 +25,44 @@ def model(signature, body, opset=17, functions="", **weights):
     return made
 
 
-def by_reference(imported, plan, inputs):
-    """The workload's outputs by the verifier's numpy reference, which builds no kernel."""
+def _stored_inputs(imported, plan, inputs):
     declared, given = single_case(imported.workload, Overrides()).inputs, imported.weights | inputs
-    arrays = {
+    return {
         t: np.asarray(given[t.name], t.dtype.numpy) if t.name in given else declared[t.name].data()
         for t in plan.graph.inputs
     }
-    results = end_to_end(plan.graph, arrays)
+
+
+def _outputs(plan, results):
     with np.errstate(over="ignore"):
         return {
             name: np.asarray(results[tensor]).astype(tensor.dtype.numpy) for name, tensor in plan.graph.outputs.items()
         }
 
 
+def by_reference(imported, plan, inputs):
+    """The workload's outputs by the verifier's numpy reference, which builds no kernel."""
+    return _outputs(plan, end_to_end(plan.graph, _stored_inputs(imported, plan, inputs)))
+
+
+def by_rounded_reference(imported, plan, inputs):
+    """The same, rounded as on a device: to f32 after each operator, and to its own dtype where a kernel stores it."""
+    values = _stored_inputs(imported, plan, inputs)
+    stored = {tensor for group in plan.groups for tensor in group.stored}
+    for node in plan.graph.nodes:
+        result = node.result
+        exact = end_to_end(Graph((), (node,), {}), {tensor: values[tensor] for tensor in node.tensors})[result]
+        with np.errstate(over="ignore"):
+            values[result] = np.asarray(
+                exact, "f4" if result.dtype.is_float and result not in stored else result.dtype.numpy
+            )
+    return _outputs(plan, values)
+
+
 def by_onnx_runtime(made, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(made.SerializeToString(), options)
     return dict(zip((each.name for each in session.get_outputs()), session.run(None, inputs), strict=True))
 

@@ -1,0 +1,1 @@
+"""Random ONNX graphs around each rewrite and converter, whose imports must give ONNX Runtime's results."""
