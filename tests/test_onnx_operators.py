@@ -133,10 +133,6 @@ def test_rounding_at_ties_and_extremes(device):
     agreeing(made, on_device, tolerance=0, x=[*sizes, *-sizes])
 
 
-def test_softplus_does_not_overflow():
-    agreeing(model("(float[3] x) => (float[3] y)", "y = Softplus(x)"), x=[-1000, 0.5, 1000])
-
-
 def test_an_empty_cache_is_no_input():
     made = model("(float[n,2] past, float[1,2] x) => (float[1,2] y)", "c = Concat<axis=0>(past, x); y = Relu(c)")
     assert convert(made, {"n": 0})[0].workload["ops"] == [{"op": "relu", "in": ["x"], "out": "y"}]

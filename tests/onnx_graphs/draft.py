@@ -127,6 +127,9 @@ class Draft:
     def model(self, results):
         names = [results] if isinstance(results, str) else list(results)
         names += [self.pick(*self.also_read)] if self.also_read and self.chance(0.12) else []
+        if self.chance(0.3):
+            # What follows a node must get its true type and shape.
+            names = [self.Reshape(self.Identity(name), self.Shape(name)) for name in names]
         inputs = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
             for name, array in self.feeds.items()

@@ -41,6 +41,9 @@ def convolution(g):
         return g.Conv(x, g.floats(made, channels // groups, *kernel), bias, **options)
     if g.chance(0.4):
         options["output_padding"] = [g.between(0, stride - 1) for stride in options["strides"]]
+    if "pads" not in options and g.chance(0.4):
+        steps = zip(sizes, options["strides"], kernel, strict=True)
+        options["output_shape"] = [(size - 1) * stride + taps - g.between(0, 3) for size, stride, taps in steps]
     return g.ConvTranspose(x, g.floats(channels, made // groups, *kernel), bias, **options)
 
 

@@ -91,16 +91,19 @@ def view(g):
 
 
 def _from_either_end(g, indices, sizes):
-    return g.operand(indices - sizes * (g.numbers.random(indices.shape) < 0.3 * (g.opset >= 11)))
+    return g.computed(np.asarray(indices - sizes * (g.numbers.random(indices.shape) < 0.3 * (g.opset >= 11))))
 
 
 def indexing(g):
     """Without a reduction, no two updates go to one place."""
-    operator = g.pick("Gather", "GatherElements", "GatherND", "ScatterND", "ScatterND", "ScatterElements")
-    g.since(11 if operator.endswith("ND") or operator == "GatherElements" else 9)
+    operator = g.pick("Gather", "GatherElements", "GatherND", "ScatterND", "ScatterND", "ScatterElements", "OneHot")
+    g.since(9 if operator in ("Gather", "ScatterElements") else 11)
     shape = g.shape(1, 3)
     x, axis = _tensor(g, *shape), g.axis(len(shape))
     reduction = g.pick(None, *["add"] * (g.opset >= 16), *["min", "max"] * (g.opset >= 18))
+    if operator == "OneHot":
+        depth = g.constant(np.full(g.pick((), (1,)), 4))
+        return g.OneHot(g.operand(g.whole(-5, 4, shape)), depth, g.operand(np.float32([0.5, 2])), axis=axis)
     if operator == "Gather":
         return g.Gather(x, _from_either_end(g, g.whole(0, shape[axis] - 1, g.shape(0, 2)), shape[axis]), axis=axis)
     if operator.endswith("Elements"):
@@ -141,7 +144,6 @@ def only_on_constants(g):
         lambda: g.over("ReduceProd", g.pick(x, small), [axis], keepdims=g.between(0, 1)),
         lambda: g.TopK(x, g.sizes(g.between(1, shape[axis])), axis=axis, largest=g.between(0, 1), results=2),
         lambda: g.NonZero(g.constant(np.arange(math.prod(shape)).reshape(shape) % 3 == 0)),
-        lambda: g.OneHot(g.constant(g.whole(-4, 3, shape)), g.sizes(4), g.constant(np.float32([0.5, 2])), axis=axis),
         lambda: g.Range(*scalars(g.pick(np.int64, np.int32, np.float32), *g.pick((0, 7, 2), (5, -4, -3), (1, 2, 1)))),
         lambda: g.EyeLike(g.constant(g.normal(3, 4)), k=g.between(-2, 2)),
         lambda: g.Mod(x, g.pick(0.25, -0.25), fmod=1),

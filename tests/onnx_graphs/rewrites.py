@@ -81,8 +81,8 @@ def scaled_convolution(g):
     channels, made = groups * g.pick(1, 2), groups * g.pick(1, 1, 2, 3)
     x, weights = g.floats(g.pick(1, 2), channels, *[4] * axes), g.normal(made, channels // groups, *[2] * axes)
     y = g.Conv(x, g.parameter(weights), g.parameter(g.normal(made)) if g.chance() else None, group=groups)
-    for _ in range(g.between(1, 3)):
-        if (operator := g.pick("BatchNormalization", "Mul", "Mul", "Add", "Add", "Sub")) == "BatchNormalization":
+    for _ in range(g.pick(1, 1, 2, 3)):
+        if (operator := g.pick("norm", "norm", "Mul", "Mul", "Add")) == "norm":
             y = _batch_norm(g, g.step(y), made, 0)
             continue
         wanted = made if made > 1 else g.pick(1, 4)

@@ -22,8 +22,8 @@ _RESHAPING = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 """The inferred shape is all that they need."""
 _PLAIN = (
     *_RESHAPING,
-    *("Abs", "Add", "Cast", "CastLike", "Concat", "Equal", "Gather", "Identity", "Mul", "Neg", "Range", "Sub"),
-    *("Transpose", "Where"),
+    *("Abs", "Add", "Cast", "CastLike", "Concat", "Gather", "Identity", "Mul", "Neg", "Range", "Sub", "Transpose"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Where"),
 )
 _MAY_PASS_32_BITS = (
     *("CumSum", "Div", "Einsum", "Gemm", "MatMul", "Pow", "PRelu", "Sum"),
@@ -70,6 +70,9 @@ def _results(
 ) -> list[Any]:
     if node.op_type in _RESHAPING and (shape := fixed_shape(inferred.get(names[0]))) is not None:
         return [inputs[node.input[0]].reshape(shape)]
+    if node.op_type == "Gather":
+        # Old releases fail on indices that are a view.
+        inputs = {**inputs, node.input[1]: np.asarray(inputs[node.input[1]], order="C")}
     if node.op_type == "Div" and inputs[node.input[0]].dtype.kind in "iu":
         # Some releases of the reference round down, or divide in floats.
         a, b = (inputs[name] for name in node.input)

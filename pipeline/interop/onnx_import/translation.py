@@ -13,8 +13,10 @@ from onnx import helper, numpy_helper
 from ...core import limits
 from ...core.dtypes import Array, DType
 from . import folding
+from .build import reshape
 from .converters import CONVERTERS
 from .folding import first_line
+from .inference import inferred_types, trusted
 from .node import Node, Slot, dtype_of, fixed_shape, zeros
 from .origins import mark_result, node_name
 from .values import INPUT, Unconvertible, Value
@@ -23,10 +25,6 @@ _READS_ONLY_THE_TYPE = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 _USUALLY_CONSTANT = (*_READS_ONLY_THE_TYPE, "Constant", "ConstantOfShape", "If", "Range")
 _NEVER_FOLDED = ("Bernoulli", "Dropout", "If", "Loop", "Multinomial", "Scan", "Random")
 """These are the beginnings of names."""
-_WRONGLY_INFERRED = ("AveragePool", "MaxPool", "Resize", "Upsample")
-"""In some opsets or releases, ONNX infers another shape for these than runtimes give. Their converters know it."""
-_MOST_SHAPE_VALUES = 1024
-"""A constant up to this size may hold sizes, so shape inference gets to see it."""
 _MOST_FOLDED_ELEMENTS = 2**31
 _MOST_NODES = 500_000
 """With functions counted at each call."""
@@ -153,8 +151,8 @@ class Translation:
             raise Unconvertible("the operator is not supported")
         if node.op_type == "If":
             return self._branch(node, slots, scope)
-        inferred |= _inferred(node, schema, given, scope)
-        typed = _Typed(schema, slots, _without_shapes(inferred) if node.op_type in _WRONGLY_INFERRED else inferred)
+        inferred |= inferred_types(node, given, scope.opsets)
+        typed = _Typed(schema, slots, trusted(node, inferred))
         if all(empty := [_if_empty(typed.results.get(name)) for name in node.output]):
             return empty
         if _constants(node, slots) is not None:
@@ -188,7 +186,8 @@ class Translation:
             raise Unconvertible("the operator is not supported")
         body = _defined_body(node, typed.schema, scope.opsets.get(node.domain, 0), typed.slots)
         defaults = [each.default_value for each in typed.schema.attributes.values() if each.default_value.type]
-        return self._call(body, defaults, node, typed.slots, wanted, replace(scope, caller=scope.caller or node))
+        made = self._call(body, defaults, node, typed.slots, wanted, replace(scope, caller=scope.caller or node))
+        return [_shaped(slot, typed.results.get(name)) for slot, name in zip(made, node.output, strict=False)]
 
     def _converted(self, node: Node, wanted: Sequence[str]) -> list[Slot]:
         try:
@@ -271,22 +270,6 @@ def _bound(node: onnx.NodeProto, given: Mapping[str, onnx.AttributeProto]) -> on
     return bound
 
 
-def _inferred(
-    node: onnx.NodeProto, schema: onnx.defs.OpSchema, given: Mapping[str, Slot], scope: _Scope
-) -> dict[str, onnx.TypeProto]:
-    data = {
-        name: numpy_helper.from_array(slot.content)
-        for name, slot in given.items()
-        if not isinstance(slot.content, Value) and slot.content.size <= _MOST_SHAPE_VALUES
-    }
-    types = {name: slot.type for name, slot in given.items()}
-    opsets = [helper.make_opsetid(*each) for each in scope.opsets.items()]
-    try:
-        return onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, IndexError) as error:
-        raise Unconvertible(f"ONNX finds it invalid: {first_line(error)}") from None
-
-
 def _constants(node: onnx.NodeProto, slots: Sequence[Slot | None]) -> dict[str, Array] | None:
     """The inputs by name, if the result can be worked out from them now."""
     arrays = {}
@@ -306,8 +289,12 @@ def _has_body(schema: Any) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
-def _without_shapes(types: Mapping[str, onnx.TypeProto]) -> dict[str, onnx.TypeProto]:
-    return {name: helper.make_tensor_type_proto(each.tensor_type.elem_type, None) for name, each in types.items()}
+def _shaped(slot: Slot | None, described: onnx.TypeProto | None) -> Slot | None:
+    """A body's result, in the operator's shape. Some bodies widen a tensor of rank 0 with a constant of rank 1."""
+    if not slot or (shape := fixed_shape(described)) is None or math.prod(shape) != math.prod(slot.shape):
+        return slot
+    content = reshape(slot.content, shape) if isinstance(slot.content, Value) else slot.content.reshape(shape)
+    return replace(slot, shape=shape, content=content)
 
 
 def _defined_body(node: onnx.NodeProto, schema: Any, opset: int, slots: Sequence[Slot | None]) -> onnx.FunctionProto:

@@ -86,7 +86,7 @@ def _transposed_convolution(node: Node) -> Value:
         upper = node.get("auto_pad") == "SAME_UPPER"
         pads = [width for total in totals for width in (_halved(total, upper) if total > 0 else (0, total))]
     else:
-        pads = _padding(node, [full[at] - sizes[at] * strides[at] for at in range(2)])
+        pads = _padding(node, [max(full[at] - sizes[at] * strides[at], 0) for at in range(2)])
     gaps = [(0, 0), (0, 0), (0, strides[0] - 1), (0, 0), (0, strides[1] - 1)]
     spread = build.pad(reshape(image, (batch * channels, sizes[0], 1, sizes[1], 1)), gaps)
     spread = reshape(spread, (batch, channels, sizes[0] * strides[0], sizes[1] * strides[1]))

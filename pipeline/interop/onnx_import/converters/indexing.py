@@ -7,7 +7,7 @@ import numpy as np
 
 from ....core.dtypes import Array, DType
 from ....core.tensor import Shape
-from ..build import add, along, apply, compare, constant, elementwise, expand, mul, reduce, reshape, take, where
+from ..build import add, along, apply, cast, compare, constant, elementwise, expand, mul, reduce, reshape, take, where
 from ..node import Node
 from ..values import Unconvertible, Value
 
@@ -35,13 +35,16 @@ def _gather(node: Node) -> Value:
     return reshape(taken, (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :]))
 
 
+def _from_front(indices: Value, size: int) -> Value:
+    return where(compare("less", indices, 0), add(indices, size), indices, DType.S32)
+
+
 def _rows_at(table: Value, coordinates: Sequence[Value]) -> tuple[Value, Value]:
     """The table with its indexed axes as one, and the rows meant. A negative coordinate counts from the end."""
     offset, leading = constant(0, DType.S32), table.shape[: len(coordinates)]
     for coordinate, size in zip(coordinates, leading, strict=True):
         _check_inside(coordinate, size)
-        from_front = where(compare("less", coordinate, 0), add(coordinate, size), coordinate, DType.S32)
-        offset = add(mul(offset, size), elementwise("clamp", from_front, min=0, max=size - 1))
+        offset = add(mul(offset, size), elementwise("clamp", _from_front(coordinate, size), min=0, max=size - 1))
     return reshape(table, (math.prod(leading), *table.shape[len(leading) :])), offset
 
 
@@ -96,6 +99,15 @@ def _inverted(rows: Array, size: int) -> Array:
     return senders
 
 
+def _one_hot(node: Node) -> Value:
+    shape = node.shape_from("depth")
+    axis, values = node.axis(len(shape)), node[2]
+    indices = reshape(cast(node[0], DType.S32), [1 if at == axis else size for at, size in enumerate(shape)])
+    is_hot = compare("equal", _from_front(indices, shape[axis]), positions(shape, axis))
+    off, on = (reshape(take(values, 0, [at]), ()) for at in range(2))
+    return expand(where(is_hot, on, off, values.dtype), shape)
+
+
 def _picked(table: Value, rows: Value) -> Value:
     return apply("gather", table, rows)
 
@@ -104,6 +116,7 @@ CONVERTERS: dict[str, Callable[[Node], Value]] = {
     "Gather": _gather,
     "GatherElements": lambda node: _picked(*_by_elements(node)),
     "GatherND": lambda node: _picked(*_by_tuples(node)),
+    "OneHot": _one_hot,
     "Scatter": lambda node: _scatter(node, *_by_elements(node)),
     "ScatterElements": lambda node: _scatter(node, *_by_elements(node)),
     "ScatterND": lambda node: _scatter(node, *_by_tuples(node)),

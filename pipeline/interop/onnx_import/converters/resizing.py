@@ -68,8 +68,9 @@ def _axes(node: Node, x: Value) -> dict[int, _Axis]:
         scale = np.float32(given) if scales else np.float32(given) / size
         if scale != 1:
             axes[axis] = _Axis(x.shape[axis], int(scale * size) if scales else given, scale)
-    # ONNX Runtime copies a tensor whose shape stays, whatever the scales.
-    return axes if any(each.new_size != each.size for each in axes.values()) else {}
+    # Whatever the scales, ONNX Runtime copies a tensor whose shape stays, and with antialias any such axis.
+    changed = {at: axis for at, axis in axes.items() if axis.new_size != axis.size}
+    return axes if changed and not node.flag("antialias") else changed
 
 
 def _nearest(node: Node, axis: _Axis, coordinates: Array) -> Array:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ....core.ordering import sources_first
 from ..build import apply, cast, elementwise, is_nan, mul, reduce, reshape, transpose, where
@@ -95,9 +98,10 @@ def _nan_sources(value: Value) -> tuple[set[Value], set[Value]]:
     def below(each: Value) -> tuple[Value, ...]:
         return each.sources if each.dtype.is_float and each.op in _PASSING_NAN else ()
 
-    ends = [end for end in sources_first([value], below) if end.dtype.is_float and end.data is None and not below(end)]
+    ends = [end for end in sources_first([value], below) if end.dtype.is_float and not below(end)]
+    ends = [end for end in ends if end.data is None or not np.isfinite(end.data).all()]
     projections = {end for end in ends if end.op == "matmul" and end.operands[1].op in (CONSTANT, "dequantize")}
-    filling = {end.operands[0] for end in projections} | {end for end in ends if not end.rank}
+    filling = {end.operands[0] for end in projections} | {end for end in ends if not end.rank and end.data is None}
     return filling | (set(ends) - projections), filling
 
 
@@ -127,37 +131,41 @@ class _Weights:
         return _Weights(value)
 
 
-def _as_terms(masks: list[Mask], k: Value, v: Value) -> tuple[list[Mask], list[Value]] | None:
-    """Masks that are only added, and the truths that say which keys must be zeros for that.
+def _reaches_v(x: Value, v: Value) -> bool:
+    """Whether any NaN in x is in a row of v too. The model then gives NaN throughout, since it multiplies that by 0."""
+    return _nan_sources(x)[0] <= _nan_sources(v)[1]
 
-    A Where drops a score that is NaN, and a sum does not. That makes no difference where the NaN is in v too, since
-    the model multiplies it by 0.
+
+def _as_terms(masks: list[Mask], q: Value, k: Value, v: Value) -> tuple[list[Mask], list[Value], list[Value]] | None:
+    """Masks that are only added, and the truths that say which queries and which keys must be zeros for that.
+
+    A Where drops a score whatever it is, and a sum keeps its NaN. Nor does a term of -1e9 absorb the score.
     """
-    terms, zeroed = [], []
+    terms, queries, keys = [], [], []
     for mask in masks:
-        is_harmless = mask.replaced and _nan_sources(k)[0] <= _nan_sources(v)[1]
-        if not mask.replaced or (is_harmless and mask.fill <= ABSORBING):
-            terms.append(mask)
-        elif is_harmless and len(masks) == 1 and mask.fill <= HIDING:
-            terms.append(mask.absorbing())
-        elif (shape := (1, 1, 1, 1, *mask.replaced.shape)[-4:])[2] == 1:
-            terms.append(mask)
-            zeroed.append(reshape(mask.replaced, (*shape[:2], shape[3], 1)))
-        else:
-            return None
-    return terms, zeroed
+        if mask.replaced:
+            replaced = reshape(mask.replaced, (1, 1, 1, 1, *mask.replaced.shape)[-4:])
+            if _reaches_v(k, v) and (mask.fill <= ABSORBING or (len(masks) == 1 and mask.fill <= HIDING)):
+                mask = mask if mask.fill <= ABSORBING else mask.absorbing()
+            elif replaced.shape[2] == 1:
+                keys.append(transpose(replaced, (0, 1, 3, 2)))
+            else:
+                return None
+            if mask.fill > -math.inf and not _reaches_v(q, v):
+                queries.append(reduce(replaced, "min", [3]))
+        terms.append(mask)
+    return terms, queries, keys
 
 
 def _attended(q: Value, k: Value, v: Value, scale: float, masks: list[Mask]) -> Value | None:
     others = without_causal(masks)
-    if not (added := _as_terms(others, k, v)):
+    if not (added := _as_terms(others, q, k, v)):
         return None
-    terms, zeroed = added
+    terms, queries, keys = added
     fewer = _unrepeated(k), _unrepeated(v)
-    if fewer[0].shape[1] == fewer[1].shape[1] and all(truth.shape[1] == 1 for truth in zeroed):
+    if fewer[0].shape[1] == fewer[1].shape[1] and all(truth.shape[1] == 1 for truth in keys):
         k, v = fewer
-    for truth in zeroed:
-        k = where(truth, 0, k, k.dtype)
+    q, k = (functools.reduce(lambda x, truth: where(truth, 0, x, x.dtype), *each) for each in ((queries, q), (keys, k)))
     mask = [total(terms)] if terms else []
     return apply(
         "attention",

@@ -83,10 +83,16 @@ def total(masks: Sequence[Mask]) -> Value:
     return functools.reduce(step, masks[1:], cast(masks[0].term, dtype))
 
 
+def _passed_on(value: Value) -> tuple[Value, ...]:
+    """The operands whose -inf stays -inf."""
+    if value.op in ("mul", "div"):
+        return value.operands[:1] if (value.operands[1].number or 0) > 0 else ()
+    return value.operands[value.op == "where" :] if value.op in (*MOVING, "add", "where", "pad", "min") else ()
+
+
 def may_hide_wholly(mask: Mask) -> bool:
-    """Whether it may hold -inf: that of a constant, or of an input that is taken as it is."""
-    moved = sources_first([mask.term], lambda value: value.operands if value.op in MOVING else ())
-    if any(value.op == INPUT and value.dtype.is_float for value in moved):
+    """Whether it may hold -inf: that of a constant, or of an input. (1 - x) * -1e9 is taken to be finite."""
+    if any(value.op == INPUT and value.dtype.is_float for value in sources_first([mask.term], _passed_on)):
         return True
     steps = (*MOVING, "where", "add", "sub", "mul", "min", "max", "neg", "pad", "gather")
     reached = sources_first([mask.term], lambda value: value.operands if value.op in steps else ())
