@@ -4,6 +4,7 @@ import argparse
 import sys
 import warnings
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -26,13 +27,28 @@ def node_tests():
         return {case.name: case for case in load_model_tests(kind="node")}
 
 
+def _loaded(case):
+    """The model and its data. Older releases keep them in files."""
+    if case.model:
+        return case.model, case.data_sets
+    folder = Path(case.model_dir)
+    model = onnx.load(folder / "model.onnx")
+    sides = {"input": model.graph.input, "output": model.graph.output}
+    if not all(each.type.HasField("tensor_type") for side in sides.values() for each in side):
+        return model, []
+    return model, [
+        [[onnx.load_tensor(data / f"{kind}_{at}.pb") for at in range(len(side))] for kind, side in sides.items()]
+        for data in sorted(folder.glob("test_data_set_*"))
+    ]
+
+
 def _array(given):
     return numpy_helper.to_array(given) if isinstance(given, onnx.TensorProto) else given
 
 
-def _frozen(case, inputs):
+def _frozen(original, inputs):
     """The model with those inputs as constants, and the other inputs."""
-    model = onnx.ModelProto.FromString(case.model.SerializeToString())
+    model = onnx.ModelProto.FromString(original.SerializeToString())
     names = FROZEN - {"k"}
     for node in model.graph.node:
         if not node.domain and onnx.defs.has(node.op_type):
@@ -50,8 +66,11 @@ def on_device(imported, plan, inputs):
 
 def outcome(case, run=on_device):
     """A status, and why. `folded` is right, but was worked out at import and left the device nothing to do."""
-    for inputs, expected in case.data_sets:
-        model, data = _frozen(case, inputs)
+    original, data_sets = _loaded(case)
+    if not data_sets:
+        return "refused", "an input or an output is no tensor"
+    for inputs, expected in data_sets:
+        model, data = _frozen(original, inputs)
         sizes = {
             size.dim_param or f"{declared.name}.{axis}": np.shape(data[declared.name])[axis]
             for declared in model.graph.input
@@ -90,7 +109,7 @@ def main():
     for name, case in node_tests().items():
         if any(text in name for text in texts):
             status, why = outcome(case)
-            counts["single operators" if len(case.model.graph.node) == 1 else "several operators"][status] += 1
+            counts["single operators" if len(_loaded(case)[0].graph.node) == 1 else "several operators"][status] += 1
             print(f"{status:8}{name} {why}".rstrip(), flush=True)
     for kind, count in counts.items():
         print(f"{kind}:", ", ".join(f"{count[status]} {status}" for status in STATUSES))

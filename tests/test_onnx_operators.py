@@ -173,12 +173,16 @@ def test_local_functions_and_branches_on_shapes():
         ("(float[2] x) => (float[1] y)", "y = Gather(x, five)", "outside the axis"),
         ("(float[2] x) => (float y)", "y = ReduceMax<keepdims=2>(x)", "0 or 1"),
         ("(float[1,2,3] x, float s) => (float[1,2,3] y)", "y = InstanceNormalization(x, s, s)", "do not fit"),
+        ("(float[2] x) => (float y)", "y = ReduceSum(x, nested)", "do not fit"),
+        ("(float[2] x) => (float[2] y)", "y = Mod<fmod=1>(x, x)", "only for constants"),
+        ("(int64[2] x) => (int64[2] y)", "y = Max(x, huge)", "does not fit s32"),
+        ("(float[2] x) => (float[2] y)", "y = ScatterElements(x, five, one)", "outside the axis"),
         ("(double[2] x) => (double[2] y)", "y = Relu(x)", "--dtype f32"),
     ],
 )
 def test_what_would_be_wrong_is_refused(signature, body, reason):
     with pytest.raises(NotImported, match=reason):
-        convert(model(signature, body, huge=[2**40], five=[5]), {})
+        convert(model(signature, body, huge=[2**40], five=[5], nested=[[0]], one=[1.0]), {})
 
 
 def test_the_manual_lists_every_converted_operator():

@@ -1,6 +1,7 @@
 """Spelt-out forms become one operator, near misses do not, and either way the results are ONNX Runtime's."""
 
 import numpy as np
+import onnx
 import pytest
 
 from aclrun.core.dtypes import DType
@@ -112,6 +113,7 @@ def test_a_mask_stays_finite(floats, hiding):
     assert ["_", hiding] in [entry.get("in") for entry in workload["ops"]]
 
 
+@pytest.mark.skipif(not onnx.defs.has("Attention"), reason="this release of onnx has no Attention")
 def test_heads_are_shared_and_not_repeated():
     signature = "(float[2,4,5,8] q, float[2,2,7,8] k, float[2,2,7,8] v) => (float[2,4,5,8] y)"
     workload = agreeing(model(signature, "y = Attention(q, k, v)", opset=23))

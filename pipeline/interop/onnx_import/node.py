@@ -77,7 +77,8 @@ def fixed_shape(described: onnx.TypeProto | None) -> Shape | None:
     if described is None or not described.tensor_type.HasField("shape"):
         return None
     sizes = described.tensor_type.shape.dim
-    return tuple(size.dim_value for size in sizes) if all(size.HasField("dim_value") for size in sizes) else None
+    is_fixed = all(size.HasField("dim_value") and size.dim_value >= 0 for size in sizes)
+    return tuple(size.dim_value for size in sizes) if is_fixed else None
 
 
 def _plain(attribute: onnx.AttributeProto) -> Any:

@@ -25,6 +25,7 @@ _READS_ONLY_THE_TYPE = {"Shape": 0, "Size": 0, "EyeLike": 0, "CastLike": 1}
 _USUALLY_CONSTANT = (*_READS_ONLY_THE_TYPE, "Constant", "ConstantOfShape", "If", "Range")
 _NEVER_FOLDED = ("Bernoulli", "Dropout", "If", "Loop", "Multinomial", "Scan", "Random")
 """These are the beginnings of names."""
+_KEPT_QUANTIZED = (onnx.TensorProto.INT8, onnx.TensorProto.UINT8, onnx.TensorProto.INT32)
 _MOST_FOLDED_ELEMENTS = 2**31
 _MOST_NODES = 500_000
 """With functions counted at each call."""
@@ -192,7 +193,7 @@ class Translation:
     def _converted(self, node: Node, wanted: Sequence[str]) -> list[Slot]:
         try:
             made = CONVERTERS[node.proto.op_type](node)
-        except (IndexError, ValueError, ZeroDivisionError) as error:
+        except (ArithmeticError, IndexError, TypeError, ValueError) as error:
             # ONNX's inference lets many a wrong rank and length pass.
             raise Unconvertible(f"its inputs and attributes do not fit together: {first_line(error)}") from None
         node.check_all_read()
@@ -281,7 +282,7 @@ def _constants(node: onnx.NodeProto, slots: Sequence[Slot | None]) -> dict[str, 
         elif slot:
             return None
     # Weights that a workload can hold stay quantized.
-    stays = node.op_type == "DequantizeLinear" and arrays[node.input[0]].dtype in (np.int8, np.uint8, np.int32)
+    stays = node.op_type == "DequantizeLinear" and slots[0] and slots[0].element in _KEPT_QUANTIZED
     return None if stays or node.op_type.startswith(_NEVER_FOLDED) else arrays
 
 

@@ -100,9 +100,11 @@ def _blend(node: Node, axis: _Axis, coordinates: Array) -> tuple[Array, Array]:
     reach = math.ceil(stretch * (2 if is_cubic else 1))
     if 2 * reach * axis.new_size > _MOST_TERMS:
         raise Unconvertible(f"it has over {_MOST_TERMS:,} terms along one axis")
+    if not math.isfinite(a := node.get("cubic_coeff_a", 0)):
+        raise Unconvertible(f"the attribute cubic_coeff_a={a} is not supported")
     pixels = np.floor(coordinates).astype(np.int64)[:, None] + np.arange(1 - reach, 1 + reach)
     distance = np.abs(pixels - coordinates.astype(np.float64)[:, None]) / stretch
-    weights = _cubic(node.get("cubic_coeff_a"), distance) if is_cubic else np.maximum(1 - distance, 0)
+    weights = _cubic(a, distance) if is_cubic else np.maximum(1 - distance, 0)
     inside = pixels.clip(0, axis.size - 1)
     weights = np.where(pixels == inside, weights, 0) if node.flag("exclude_outside") else weights
     if not (totals := weights.sum(axis=1, keepdims=True)).all():
