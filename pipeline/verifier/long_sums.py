@@ -52,16 +52,23 @@ class LongSum(ABC):
     terms: int
     stored: DType
     """What the result is rounded to in the end."""
-    steered: ClassVar[tuple[int, ...]] = (0,)
-    """The operands that a probe sets."""
     is_scaled: ClassVar[bool] = True
     """A probe's values are relative to the size of the data."""
     most_shown: ClassVar[int] = 2048
-    """In one row of a probe: n terms of one sign have a bound of n² u terms."""
+    """In one row of the first probe: n terms of one sign have a bound of n² u terms."""
 
     @property
     def call(self) -> Call:
         return self.node.call
+
+    @property
+    def products(self) -> int:
+        """The multiplications in its reference's matrix products."""
+        return 0
+
+    def steered(self, possible: Sequence[int]) -> Sequence[int]:
+        """The operands that a probe sets, out of those among the first two that it can. None means no probe."""
+        return [0] if 0 in possible else []
 
     @abstractmethod
     def rows(self, position: int, array: Array) -> Array:
@@ -112,12 +119,22 @@ def _most(array: Array, axis: int | None = 0) -> Array:
 
 
 def _largest(rows: Array) -> Array:
-    return np.asarray(np.fmax(_most(rows), -np.fmin.reduce(rows)))
+    return np.asarray(np.maximum(rows.max(0), -rows.min(0)))
 
 
 class _Product(LongSum):
-    steered = (0, 1)
     most_shown = 16384
+
+    @property
+    def products(self) -> int:
+        return self.node.result.size * self.terms
+
+    def steered(self, possible: Sequence[int]) -> Sequence[int]:
+        """Many rows of weights have a large factor for every term, and are costly to replace."""
+        rows = [math.prod(operand.shape) // self.terms for operand in self.call.operands[:2]]
+        few = int(np.argmin(rows))
+        is_enough = few in possible and rows[1 - few] >= 16 * rows[few] and rows[few] * self.most_shown >= self.terms
+        return [few] if is_enough else possible
 
     def rows(self, position: int, array: Array) -> Array:
         operand = self.call.operands[position]
@@ -137,16 +154,21 @@ class _Product(LongSum):
             yield Margins(sizes / blur[is_known].mean())
 
     def probe(self, shapes: Mapping[int, Shape], choose: Choice, random: np.random.Generator) -> dict[int, Array]:
-        values = {position: _near_one(shape, random) for position, shape in shapes.items()}
-        if sides := [position for position, shape in shapes.items() if shape[1:] == (self.terms,)]:
-            side = max(sides, key=lambda position: shapes[position][0])
-            chosen = choose(shapes[side][0])
-            # The sums keep their size, which what follows them may be scaled for.
-            values[side] = self._spread(chosen, _signed(chosen.shape, random) * (self.terms / chosen.shape[1]) ** 0.5)
-        return values
+        side = max(shapes, key=lambda position: (len(shapes[position]) == 2, shapes[position][0]))
+        chosen = choose(shapes[side][0])
+        values = {position: _near_one(shape, random) for position, shape in shapes.items() if position != side}
+        # The sums keep their size, which what follows them may be scaled for.
+        return values | {
+            side: self._spread(chosen, _signed(chosen.shape, random) * (self.terms / chosen.shape[1]) ** 0.5)
+        }
 
 
 class _Convolution(_Product):
+    """Only the filters lie in rows, since the windows overlap."""
+
+    def steered(self, possible: Sequence[int]) -> Sequence[int]:
+        return possible if 1 in possible else []
+
     def rows(self, position: int, array: Array) -> Array:
         if position == 0:
             return array
@@ -250,7 +272,6 @@ class _Norm(LongSum):
 class _Attention(LongSum):
     """The sums over the keys. In a probe each query reads one column of k, which holds its scores."""
 
-    steered = (0, 1)
     is_scaled = False
     _QUERY = 16
 
@@ -258,6 +279,13 @@ class _Attention(LongSum):
     def _operator(self) -> Attention:
         assert isinstance(self.node.operator, Attention)
         return self.node.operator
+
+    @property
+    def products(self) -> int:
+        return 2 * self.node.result.size * self.terms
+
+    def steered(self, possible: Sequence[int]) -> Sequence[int]:
+        return [0, 1] if {0, 1} <= set(possible) else []
 
     def rows(self, position: int, array: Array) -> Array:
         (batches, heads, queries, depth), shared = self.call.operands[0].shape, self.call.operands[1].shape[1]
@@ -280,8 +308,6 @@ class _Attention(LongSum):
                 yield Margins(_most(weights * (_most(gain, 1) / weights.sum(1))[:, None]))
 
     def probe(self, shapes: Mapping[int, Shape], choose: Choice, random: np.random.Generator) -> dict[int, Array]:
-        if len(shapes) < 2:
-            return {}
         (heads, queries, depth), chosen = shapes[0], choose(shapes[1][0])
         scores = self._spread(chosen, _near_one(chosen.shape, random) - 1, _SILENT_SCORE)
         shown = (scores >= 0).reshape(heads, -1, self.terms).swapaxes(1, 2)

@@ -25,8 +25,8 @@ _CLEAR = 2
 _EDGE = 4
 """Every row of a probe has this many of the first terms, and of the last."""
 _FEWEST_SHOWN = 16
-_MOST_RUNS, _MOST_WORK = 256, 2**25
-"""For one sum. The work is in elements of the reference, which takes about 0.1 microseconds for each."""
+_FEWEST_RUNS, _MOST_RUNS, _MOST_WORK = 3, 256, 2**25
+"""The budget for one sum. Work is counted in elements read and stored, and 64 products are one more."""
 
 Rerun = Callable[[Mapping[Tensor, Array]], Mapping[Tensor, Array]]
 """Runs the kernel with some inputs changed, and gives all that it read and stored."""
@@ -76,69 +76,65 @@ class Probing:
         self._hides_count = first.hides_count(summed.node)
         # Margins leave out what an addend adds to the bound, so they hold only once a probe has made it zero.
         self._wanted = self.hidden | bool(self._addends)
-        self._width = self._used_width = summed.most_shown
-        self._aimed = np.zeros(summed.terms, bool)
+        self._width = summed.most_shown
+        self._chosen: Array = np.zeros((0, 0), int)
 
     def failure(self, rerun: Rerun) -> Comparison | None:
         """Runs probes until one fails, every term has been shown, or that proves too costly."""
-        if not (self._wanted.any() or self._hides_count):
+        if not (self._wanted.any() or self._hides_count) or not (feeds := self._feeds()):
             return None
-        node, feeds = self._sum.node, self._feeds()
-        work = sum(tensor.size for tensor in (*self._group.inputs, *self._group.stored))
-        work += node.result.size * self._sum.terms // 64 * (len(self._sum.steered) - 1)
-        for left in reversed(range(min(max(_MOST_WORK // work, 2), _MOST_RUNS))):
-            if not (changes := self._changes(feeds)):
-                break
+        work = sum(tensor.size for tensor in (*self._group.inputs, *self._group.stored)) + self._sum.products // 64
+        for left in reversed(range(min(max(_MOST_WORK // work, _FEWEST_RUNS), _MOST_RUNS))):
             coverage = Coverage(self._group)
-            comparison = compare_group(self._group, rerun(changes), None, sparse=True, watch=coverage.watch)
+            comparison = compare_group(
+                self._group, rerun(self._changes(feeds)), None, sparse=True, watch=coverage.watch
+            )
             if comparison.wrong:
                 return comparison
             # What follows the sum may have saturated.
             is_telling = not all(sameness(tensor, comparison.strengths) for tensor in self._group.stored)
-            if not self._goes_on((coverage.margins[node] >= _CLEAR) & is_telling, left):
+            if not self._goes_on(np.where(is_telling, coverage.margins[self._sum.node], 0), left):
                 break
         return None
 
-    def _goes_on(self, shown: Array, runs_left: int) -> bool:
-        aimed, gained = np.count_nonzero(self._wanted & self._aimed), np.count_nonzero(self._wanted & shown)
-        self.hidden, self._wanted = self.hidden & ~shown, self._wanted & ~shown
-        was_for_count, self._hides_count = self._hides_count, False
+    def _goes_on(self, margins: Array, runs_left: int) -> bool:
+        """Takes in what a probe showed, and suits the next one's width to that."""
+        width, aimed = self._chosen.shape[1], np.intersect1d(self._chosen, np.flatnonzero(self._wanted))
+        shown = margins >= _CLEAR
+        gained = np.count_nonzero(self._wanted & shown)
+        self.hidden, self._wanted, self._hides_count = self.hidden & ~shown, self._wanted & ~shown, False
         if not self._wanted.any():
             return False
-        if 2 * gained <= aimed:
-            if self._used_width <= _FEWEST_SHOWN:
-                return bool(gained)
-            self._width = max(self._used_width // 4, _FEWEST_SHOWN)
-            return True
-        return was_for_count or bool(np.count_nonzero(self._wanted) <= gained * runs_left)
+        if 2 * gained <= len(aimed):
+            self._width = max(width // 4, _FEWEST_SHOWN)
+            return bool(gained or width > _FEWEST_SHOWN)
+        # At worst a margin falls with the square of the width.
+        growth = max(float(margins[aimed].min(initial=self._sum.terms**2)) / (1.25 * _CLEAR), 1) ** 0.5
+        self._width = max(self._width, int(width * growth))
+        return bool(np.count_nonzero(self._wanted) <= gained * self._width / width * runs_left)
 
-    def _chosen(self, rows: int) -> Array:
+    def _choose(self, rows: int) -> Array:
         """The edges in every row, and the wanted terms in turn, with as few to a row as will show them all."""
         terms, inner = self._sum.terms, self._wanted[_EDGE:-_EDGE]
         needed = 0 if self._hides_count else -(-np.count_nonzero(inner) // rows) + 2 * _EDGE + 1
-        self._used_width = int(min(max(needed, SHORT), self._width, terms)) // 2 * 2
-        each = self._used_width - 2 * _EDGE
+        each = int(min(max(needed, SHORT), self._width, terms)) // 2 * 2 - 2 * _EDGE
         turns = np.argsort(~inner, kind="stable")[: max(np.count_nonzero(inner), each)] + _EDGE
         edges = np.broadcast_to(np.arange(-_EDGE, _EDGE) % terms, (rows, 2 * _EDGE))
-        chosen = np.hstack([edges, np.resize(turns, (rows, each))])
-        self._aimed = np.bincount(chosen.ravel(), minlength=terms) > 0
-        return chosen
+        self._chosen = np.hstack([edges, np.resize(turns, (rows, each))])
+        return self._chosen
 
     def _feeds(self) -> dict[int, list[Feed]]:
         """By operand, laid out as the probe's values are."""
-        found = {position: self._steering.feeds(self._sum.call.operands[position]) for position in self._sum.steered}
+        found = list(map(self._steering.feeds, self._sum.call.inputs[:2]))
+        possible = [position for position, feeds in enumerate(found) if not all(feed.is_offset for feed in feeds)]
         return {
-            position: [replace(feed, numbers=self._sum.rows(position, feed.numbers)) for feed in feeds]
-            for position, feeds in found.items()
-            if not all(feed.is_offset for feed in feeds)
+            position: [replace(feed, numbers=self._sum.rows(position, feed.numbers)) for feed in found[position]]
+            for position in self._sum.steered(possible)
         }
 
     def _changes(self, feeds: Mapping[int, Sequence[Feed]]) -> dict[Tensor, Array]:
         shapes = {position: each[0].numbers.shape for position, each in feeds.items()}
-        self._aimed[:] = False
-        values = self._sum.probe(shapes, self._chosen, self._random) if shapes else {}
-        if not self._aimed.any():
-            return {}
+        values = self._sum.probe(shapes, self._choose, self._random)
         writes: list[tuple[Feed, Array | float]] = [
             (feed, 0) for addend in self._addends for feed in self._steering.feeds(addend)
         ]
