@@ -45,7 +45,7 @@ class KernelResult:
     flops: int
     """The arithmetic of its matrix product; 0 without one."""
     bytes: int
-    """The size of its inputs and outputs."""
+    """The size of its outputs, and of the parts of its inputs that it reads."""
     passed: bool
     error: float
     bound: float
