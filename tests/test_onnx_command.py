@@ -96,6 +96,15 @@ def test_bad_commands(aclrun, encoder, line, message):
     assert (ran.status, message in ran.err, set(Path().iterdir())) == (2, True, before), ran.err
 
 
+@pytest.mark.parametrize("pointer", ["e.onnx", "e.data"])
+def test_a_git_lfs_pointer_is_named_as_one(aclrun, encoder, pointer):
+    stored = onnx.load_from_string(encoder.SerializeToString())
+    onnx.save(stored, "e.onnx", save_as_external_data=True, location="e.data", size_threshold=0)
+    Path(pointer).write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 90868376\n")
+    ran = aclrun("import e.onnx -o e.yaml")
+    assert (ran.status, pointer in ran.err, "it is a Git LFS pointer" in ran.err) == (2, True, True), ran.err
+
+
 def test_layers_that_would_not_fit_in_memory_are_refused(aclrun, encoder, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
     before = set(Path().iterdir())

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 
 from ...core.errors import UsageError, printable
+from ...workload.lfs import check_not_lfs_pointer
 
 
 def load_external_data(model: onnx.ModelProto, path: Path) -> None:
@@ -50,6 +51,7 @@ def _located(model: Path, location: str) -> Path:
 
 
 def _read(file: Path, offset: str | None, length: str | None) -> bytes:
+    check_not_lfs_pointer(file)
     size = file.stat().st_size
     if not all(each.isdecimal() for each in (offset, length) if each):
         raise ValueError("an offset or a length is no whole number")

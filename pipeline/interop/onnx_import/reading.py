@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 
 from ...core.dtypes import DType
 from ...core.errors import UsageError, suggestion
+from ...workload.lfs import check_not_lfs_pointer
 from .build import checked
 from .external_data import load_external_data
 from .node import Slot, dtype_of, zeros
@@ -22,11 +23,12 @@ _MOST_SIZE = 2**31 - 1
 def load(path: Path) -> onnx.ModelProto:
     """With its external weights."""
     try:
+        check_not_lfs_pointer(path)
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError:
         raise UsageError(f"cannot read {path}: it is no ONNX model, or was not downloaded in full") from None
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     if not _is_text_sound(model):
         raise UsageError(f"cannot read {path}: a name in it is not UTF-8")
     if not model.graph.output:
