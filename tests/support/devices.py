@@ -4,10 +4,12 @@ import copy
 from dataclasses import replace
 from typing import get_args
 
+import pytest
+
 from aclrun.core.computation import Computation
 from aclrun.core.device import DeviceInfo, DeviceKind
 from aclrun.generator.strategies import strategies_of
-from aclrun.runner.discovery import select
+from aclrun.runner.discovery import listed, select
 from aclrun.runner.ranking import is_simulator
 
 _AVX2 = DeviceInfo("avx2", "described", "1", DeviceKind.CPU, 4, 4096, 2**18, 2**40, 2**38, 8, 16)
@@ -36,11 +38,27 @@ def changed(device, **facts):
     return other
 
 
+def for_cpu_kernels(device):
+    """They keep hundreds of KiB in private arrays, which a GPU cannot."""
+    return device if device.info.is_cpu or is_simulator(device.handle) else select("cpu")
+
+
+def _breaks_barriers(handle):
+    return "PoCL 5." in handle.platform.version
+
+
+def for_gpu_kernels(device):
+    """PoCL 5 miscompiles some loops with barriers, and crashes on others: see docs/devices.md."""
+    if not _breaks_barriers(device.handle):
+        return device
+    others = (entry.opened for entry in listed() if not (_breaks_barriers(entry.handle) or entry.fault))
+    return next(others, None) or pytest.skip("PoCL 5 is the only driver, and miscompiles barriers")
+
+
 def posing_as(device, name):
     """The real device, for which kernels are generated as for a described one, within its own limits."""
     described = DESCRIBED[name]
-    # Kernels for a CPU keep hundreds of KiB in private arrays.
-    device = select("cpu") if described.is_cpu and not (device.info.is_cpu or is_simulator(device.handle)) else device
+    device = for_cpu_kernels(device) if described.is_cpu else for_gpu_kernels(device)
     real = device.info
     posing = copy.copy(device)
     posing.info = replace(
