@@ -120,7 +120,7 @@ def _against_expectations(case: Case, fuse: bool, work: Callable[[Plan, Mapping[
         failures.append(f"{count}; `aclrun plan` says why")
     status = Status.FAILED if failures else result.status
     of_data = (warning for given in case.inputs.values() if given for warning in given.warnings)
-    warnings = (*plan.graph.warnings, *of_data, *result.warnings)
+    warnings = tuple(dict.fromkeys((*plan.graph.warnings, *of_data, *result.warnings)))
     return replace(
         outcome, result=replace(result, status=status, message="\n".join(failures) or None, warnings=warnings)
     )

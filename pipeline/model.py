@@ -62,12 +62,12 @@ class Loaded:
                     if choose:
                         raise
                     fallback.pass_over(failure)
-            self.warnings = fallback.warnings
             program = self.executable.program
             used = used_inputs(case, plan, program)
             shared = program.peak_bytes if shares_host_memory(device.handle) else 0
             check_host_memory(sum(given.tensor.nbytes for given in used) + shared + spare_bytes)
         self.inputs = {given.tensor: given.data() for given in used}
+        self.warnings = (*(warning for given in used for warning in given.warnings), *fallback.warnings)
         self.inputs |= self.intermediates(self.inputs)
         self.executable.prepare(self.inputs)
 

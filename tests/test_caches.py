@@ -7,6 +7,7 @@ import pytest
 from aclrun.runner import binaries
 from aclrun.runner.context import Context
 from aclrun.runner.discovery import select
+from tests.support.devices import other_than_pocl_5
 from tests.support.front_end import in_empty_folder, write  # noqa: F401
 from tests.support.suites import PASSING, command, finish, script, start
 
@@ -77,18 +78,17 @@ def test_a_cache_that_cannot_be_written_is_survived():
 
 @pytest.mark.parametrize("damage", [lambda whole: whole[:100], lambda whole: b"", lambda whole: whole[:-1] + b"\xa5"])
 def test_a_driver_without_a_cache_gets_ours(tmp_path, monkeypatch, damage):
+    handle = other_than_pocl_5(select("cpu")).handle
     monkeypatch.setattr(binaries, "is_wanted", lambda _: True)
     monkeypatch.setattr(binaries, "build_folder", lambda: tmp_path)
     compiled, real = [], Context.from_source
     monkeypatch.setattr(Context, "from_source", lambda *given: compiled.append(1) or real(*given))
 
     def builds_so_far():
-        program = Context(select("cpu").handle).build("__kernel void one(__global int *x) { *x = 1; }")
+        program = Context(handle).build("__kernel void one(__global int *x) { *x = 1; }")
         assert [kernel.function_name for kernel in program.all_kernels()] == ["one"]
         return len(compiled)
 
-    select("cpu")
-    compiled.clear()
     assert [builds_so_far(), builds_so_far()] == [1, 1]
     entry = max((tmp_path / "binaries").iterdir(), key=lambda path: path.stat().st_mtime_ns)
     entry.write_bytes(damage(entry.read_bytes()))

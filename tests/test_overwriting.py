@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import aclrun
@@ -48,3 +49,14 @@ def test_run_refuses_and_still_replaces_its_own_results():
         aclrun.run("reads.yaml", save="w.npz")
     assert aclrun.run("plain.txt", save="w.npz").passed
     assert list(np.load("w.npz")) == ["out"]
+
+
+@pytest.mark.parametrize(("model", "weights"), [("m.onnx", "m.weights.safetensors"), ("m.yaml", "m.data")])
+def test_import_spares_the_model_and_its_weights(model, weights):
+    graph = "g (float[400] x) => (float[400] y) { y = Add(x, w) }"
+    made = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 18]> {graph}')
+    made.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(400, dtype="f4"), "w"))
+    onnx.save(made, model, format="protobuf", save_as_external_data=True, location=weights)
+    before = contents()
+    status, output = command("import", model, "-o", "m.yaml")
+    assert (status, "would overwrite" in output, contents()) == (2, True, before), output

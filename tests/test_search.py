@@ -26,7 +26,8 @@ from aclrun.search.reduction import Reduction
 from aclrun.search.trials import Trial, Variant, read_trials
 from aclrun.workload.cases import Overrides
 from aclrun.workload.writer import to_text
-from tests.support.devices import DESCRIBED, NVIDIA
+from tests.support.devices import DESCRIBED, NVIDIA, other_than_pocl_5
+from tests.support.exports import index_of
 from tests.support.front_end import in_empty_folder, problems, write  # noqa: F401
 from tests.support.running import op, tensor, workload
 
@@ -43,7 +44,7 @@ def command(*words):
 
 @pytest.fixture(scope="module")
 def trials():
-    return [random_trial(0, number, True) for number in range(300)]
+    return [random_trial(0, number, True) for number in range(400)]
 
 
 def test_random_workloads_use_every_operator_attribute_and_layout(trials):
@@ -81,8 +82,8 @@ def test_a_seed_gives_the_same_workload_on_any_device():
     assert repr(random_trial(3, 4, True).workload) != repr(random_trial(4, 4, True).workload)
 
 
-def test_a_slice_of_fuzzing_finds_nothing():
-    done = command("fuzz", "--cases", "12", "--seed", "1")
+def test_a_slice_of_fuzzing_finds_nothing(device):
+    done = command("fuzz", "--cases", "12", "--seed", "1", "--device", index_of(other_than_pocl_5(device)))
     assert (done.returncode, "12 passed" in done.stdout) == (0, True), done.stdout + done.stderr
     assert not list(Path().iterdir())
 

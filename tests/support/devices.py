@@ -43,22 +43,22 @@ def for_cpu_kernels(device):
     return device if device.info.is_cpu or is_simulator(device.handle) else select("cpu")
 
 
-def _breaks_barriers(handle):
+def _is_pocl_5(handle):
     return "PoCL 5." in handle.platform.version
 
 
-def for_gpu_kernels(device):
-    """PoCL 5 miscompiles some loops with barriers, and crashes on others: see docs/devices.md."""
-    if not _breaks_barriers(device.handle):
+def other_than_pocl_5(device):
+    """PoCL 5 miscompiles some loops with barriers, and crashes on others, and when asked for a cached binary."""
+    if not _is_pocl_5(device.handle):
         return device
-    others = (entry.opened for entry in listed() if not (_breaks_barriers(entry.handle) or entry.fault))
-    return next(others, None) or pytest.skip("PoCL 5 is the only driver, and miscompiles barriers")
+    others = (entry.opened for entry in listed() if not (_is_pocl_5(entry.handle) or entry.fault))
+    return next(others, None) or pytest.skip("PoCL 5 is the only driver")
 
 
 def posing_as(device, name):
     """The real device, for which kernels are generated as for a described one, within its own limits."""
     described = DESCRIBED[name]
-    device = for_cpu_kernels(device) if described.is_cpu else for_gpu_kernels(device)
+    device = for_cpu_kernels(device) if described.is_cpu else other_than_pocl_5(device)
     real = device.info
     posing = copy.copy(device)
     posing.info = replace(

@@ -12,17 +12,21 @@ from ...core.errors import UsageError, printable
 from ...workload.lfs import check_not_lfs_pointer
 
 
-def load_external_data(model: onnx.ModelProto, path: Path) -> None:
+def load_external_data(model: onnx.ModelProto, path: Path) -> set[Path]:
+    """Returns the files that it read."""
+    files = set()
     for tensor in _external(model):
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = entries.get("location", "")
         try:
-            tensor.raw_data = _read(_located(path, location), entries.get("offset"), entries.get("length"))
+            files.add(file := _located(path, location))
+            tensor.raw_data = _read(file, entries.get("offset"), entries.get("length"))
         except (OSError, RuntimeError, ValueError) as error:
             why = getattr(error, "strerror", None) or str(error)
             raise UsageError(printable(f"cannot read {path}: its weights in '{location}': {why}")) from None
         tensor.data_location = onnx.TensorProto.DEFAULT
         del tensor.external_data[:]
+    return files
 
 
 def _external(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:

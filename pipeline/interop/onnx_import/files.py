@@ -9,7 +9,7 @@ import safetensors.numpy
 
 from ...core.dtypes import DType
 from ...core.errors import UsageError, printable
-from ...core.files import check_writable, replacing
+from ...core.files import check_writable, refuse_replacing, replacing
 from ...workload.writer import to_text
 from .conversion import convert
 from .layers import layers
@@ -44,12 +44,14 @@ def import_model(
     weights_file = target.with_suffix(".weights.safetensors")
     for path in (target, weights_file, *([layer_folder / "1.yaml"] if layer_folder else [])):
         check_writable(path)
-    model = load(source)
+    files_read: set[Path] = set()
+    model = load(source, files_read)
     was_narrow = _has_narrow_floats(model.graph)
     imported, plan = convert(model, dims, floats, kept)
     del model
     origin = printable(source.name)
     parts = {layer_folder / name: data for name, data in layers(imported, plan, origin).items()} if layer_folder else {}
+    refuse_replacing([target, weights_file, *parts], files_read)
     relative = "./" * weights_file.name.startswith("$") + weights_file.name
     for name in imported.weights:
         imported.workload["tensors"][name]["file"] = relative

@@ -20,8 +20,8 @@ FIRST_OPSET = 9
 _MOST_SIZE = 2**31 - 1
 
 
-def load(path: Path) -> onnx.ModelProto:
-    """With its external weights."""
+def load(path: Path, files_read: set[Path] | None = None) -> onnx.ModelProto:
+    """With its external weights. It adds to `files_read`."""
     try:
         check_not_lfs_pointer(path)
         model = onnx.load(path, format="protobuf", load_external_data=False)
@@ -33,7 +33,9 @@ def load(path: Path) -> onnx.ModelProto:
         raise UsageError(f"cannot read {path}: a name in it is not UTF-8")
     if not model.graph.output:
         raise UsageError(f"cannot read {path}: it is no ONNX model with an output")
-    load_external_data(model, path)
+    external = load_external_data(model, path)
+    if files_read is not None:
+        files_read.update([path, *external])
     return model
 
 
