@@ -54,6 +54,10 @@ def test_distances(reference, other, ratio, note):
     assert (found.ratio, note in found.note) == (pytest.approx(ratio), True)
 
 
+def test_integers_against_floats_are_pointed_out():
+    assert distance(np.float32([0.5]), np.uint8([200])).note == "uint8 against float32"
+
+
 def test_the_first_tensor_that_differs_is_named(aclrun, device):
     workload("a.yaml")
     workload("b.yaml", 2.02)

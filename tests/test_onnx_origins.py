@@ -6,10 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
-from aclrun.interop.comparison.distance import distance
 from aclrun.interop.onnx_import.conversion import convert
 from aclrun.interop.onnx_import.naming import Names
-from tests.onnx_graphs.trials import REWRITES, drafted, trial
+from tests.onnx_graphs.trials import REWRITES, difference, drafted, trial
 from tests.support.onnx_models import by_onnx_runtime, by_rounded_reference
 
 
@@ -28,6 +27,6 @@ def test_named_results_equal_the_tensors_of_the_model(family):
         wanted = by_onnx_runtime(model, draft.feeds)
         results = by_rounded_reference(imported, replace(plan, graph=replace(plan.graph, outputs=named)), draft.feeds)
         for name, result in results.items():
-            assert distance(wanted[tensors[name]], result).ratio < 1e-3, (seed, name)
+            assert not difference(result, wanted[tensors[name]], 1e-4, draft.slack), (seed, name)
         compared += len(results)
     assert compared

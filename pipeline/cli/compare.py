@@ -30,7 +30,7 @@ def compare(
     seed: options.Seed = None,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="The limit for both runs.")] = None,
 ) -> None:
-    """Compare two workloads, or a workload and an ONNX model, tensor by tensor."""
+    """Compare a workload with another, or with an ONNX model."""
     from ..interop.comparison.comparing import Request, compare_in_a_worker
     from ..workers.supervisor import may_fork
 

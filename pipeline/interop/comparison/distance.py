@@ -30,6 +30,8 @@ def distance(reference: Array, other: Array) -> Distance:
         size, difference = float(np.linalg.norm(a)), float(np.linalg.norm(a - b))
     if not difference:
         return Distance(0, note)
+    if (reference.dtype.kind == "f") != (other.dtype.kind == "f"):
+        note = note or f"{other.dtype} against {reference.dtype}"
     if not size:
         return Distance(math.inf, f"the reference is zero, and the other reaches {np.abs(b).max():.2g}")
     # Doubles whose squares overflow are beyond any workload's reach.
