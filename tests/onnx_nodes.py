@@ -13,13 +13,15 @@ from onnx.backend.test.loader import load_model_tests
 
 import aclrun
 from aclrun.interop.onnx_import.conversion import NotImported, convert
+from tests.support.onnx_models import by_onnx_runtime
 
 FROZEN = {
     *("shape", "axes", "axis", "starts", "ends", "steps", "split", "repeats", "pads", "constant_value", "k"),
     *("scales", "sizes", "roi", "ratio", "training_mode"),
 }
 """The inputs that give shapes, axes or modes, by their names in ONNX's schemas. They become constants."""
-STATUSES = ("passed", "folded", "refused", "wrong")
+STATUSES = ("passed", "folded", "refused", "disputed", "wrong")
+"""A disputed result is ONNX Runtime's, and not the test's: older releases expect their reference's faults."""
 
 
 def node_tests():
@@ -87,8 +89,17 @@ def outcome(case, run=on_device):
         for declared, wanted in zip(model.graph.output, map(_array, expected), strict=True):
             result = results[declared.name]
             if fault := _difference(result, np.asarray(wanted), case.rtol, case.atol):
-                return "wrong", f"{declared.name}: {fault}"
+                is_disputed = _is_onnx_runtimes(result, declared.name, model, data, case)
+                return "disputed" if is_disputed else "wrong", f"{declared.name}: {fault}"
     return "passed" if plan.kernel_count else "folded", ""
+
+
+def _is_onnx_runtimes(result, name, model, data, case):
+    try:
+        theirs = by_onnx_runtime(model, {key: np.asarray(array) for key, array in data.items()})[name]
+    except Exception:  # It has a class of errors for each status.
+        return False
+    return not _difference(result, theirs, case.rtol, case.atol)
 
 
 def _difference(result, wanted, rtol, atol):

@@ -187,6 +187,12 @@ def test_a_concat_of_more_operands_than_a_kernel_takes(imported):
     assert imported(model("(float[100] x) => (float[100] y)", body, 9), tolerance=0).count("concat") == 3
 
 
+def test_the_least_of_two_constants_beyond_s32():
+    body = "m = Min(large, most); d = Div(m, step); y = Add(x, d)"
+    made = model("(int64[2] x) => (int64[2] y)", body, large=2**40, most=INT64.max, step=2**30)
+    assert agreeing(made, tolerance=0)["ops"] == [{"op": "add", "in": ["x", 1024], "out": "y"}]
+
+
 def test_bounds_beyond_s32(imported):
     signature = "(int64[4] x) => (int64[4] c, int64[4] m, bool[4] l, bool[4] e)"
     body = "c = Clip(x, zero, most); m = Max(x, least); l = Less(x, mixed); e = Equal(x, most)"

@@ -153,6 +153,8 @@ def only_on_constants(g):
         lambda: g.Conv(g.constant(g.normal(1, 2, 4, 4, 4)), g.constant(g.normal(2, 2, 2, 3, 2)), pads=[1, 0, 0] * 2),
         lambda: modest(g.Div(large, small)),
         lambda: g.Mod(large, small),
+        lambda: modest(g.node(g.pick("Min", "Max"), g.Abs(large), g.sizes(_INT64.max // 16))),
+        lambda: modest(g.Max(g.Neg(g.Abs(large)), g.sizes(_INT64.min))),
         lambda: modest(g.over("Unsqueeze", large, [-1, 0])),
         lambda: modest(g.GatherElements(large, g.constant(g.whole(0, shape[axis] - 1, shape)), axis=axis)),
         lambda: modest(_slice(g, large, shape)),

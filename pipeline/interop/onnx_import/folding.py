@@ -26,7 +26,7 @@ _PLAIN = (
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Where"),
 )
 _MAY_PASS_32_BITS = (
-    *("CumSum", "Div", "Einsum", "Gemm", "MatMul", "Pow", "PRelu", "Sum"),
+    *("Clip", "CumSum", "Div", "Einsum", "Gemm", "MatMul", "Max", "Min", "Pow", "PRelu", "Sum"),
     *("ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare", "ScatterElements", "ScatterND"),
 )
 _FAULTY = (
