@@ -44,7 +44,7 @@ def softplus_spelt_out(node):
 
 FAULTS = {
     "a Where is only added": ("attention", attention, "_reaches_v", lambda x, v: True),
-    "a row at -inf gives zeros": ("attention", attention, "may_hide_wholly", lambda mask: False),
+    "a row at -inf gives zeros": ("attention", attention, "may_hide_wholly", lambda masks: False),
     "a long sum is in s32": ("quantized_product", products, "_MOST_TERMS", 10**9),
     "the reference unsqueezes": ("view", folding, "_RESHAPING", ()),
     "inferred shapes are trusted": ("pool", inference, "_FAULTY", ()),

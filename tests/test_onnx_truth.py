@@ -64,6 +64,11 @@ def test_a_finite_causal_mask_leaves_later_keys_to_a_padded_row():
     assert "attention" in operators(agreeing(made, keep=[0, 0, 1, 1]))
 
 
+def test_two_finite_masks_may_add_up_to_infinity():
+    body = f"c = Where(keep, s, least); m = Where(keep, zero, least); z = Add(c, m); {BLEND}"
+    assert "attention" in operators(agreeing(masked(body, [2, 1, 4], least=-3e38), keep=[[[1, 0, 0, 1]], [[0] * 4]]))
+
+
 @pytest.mark.parametrize("spoilt", ["q", "t", "v"])
 def test_a_guard_removes_nan_from_the_weights_and_not_from_v(spoilt):
     data = {"q": drawn(2, 3, 8), "t": drawn(2, 8, 4), "v": drawn(2, 4, 8)}

@@ -75,7 +75,8 @@ def integers(g):
     def bound(*beyond):
         return g.constant(np.array(g.pick(*beyond), dtype)) if dtype is np.int64 else g.operand(side().flat[0])
 
-    x, huge = g.operand(side()), (_INT64.max, 2**31, 2**40)
+    # ONNX Runtime 1.30 clips wrongly at 2^31 itself.
+    x, huge = g.operand(side()), (_INT64.max, 2**32, 2**40)
     match operator := g.pick("Div", "Div", "Mod", "Mod", "Add", "Sub", "Mul", "Clip", "Min", "Less", "Pow", "Cast"):
         case "Div" | "Mod":
             divisor = side(1000)
@@ -86,7 +87,7 @@ def integers(g):
         case "Min":
             return g.either_way("Max", g.either_way("Min", x, bound(*huge)), bound(_INT64.min, -_INT64.max))
         case "Less":
-            return g.either_way(g.pick(*_COMPARISONS), x, bound(*huge, _INT64.min, 3))
+            return g.either_way(g.pick(*_COMPARISONS), x, bound(*huge, 2**31, _INT64.min, 3))
         case "Pow":
             return g.Pow(g.operand(side(30)), g.constant(np.array(g.between(1, 4), dtype)))
         case "Cast":

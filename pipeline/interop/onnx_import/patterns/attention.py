@@ -204,7 +204,7 @@ def attention(value: Value) -> Value | None:
     # The operator gives zeros for a row at -inf, and NaN for a row with NaN. A softmax gives NaN for both.
     if weights.zeroes_nan and not _is_self_attention(q, k, v):
         result = where(is_nan(result), reduce(mul(v, 0), "sum", [2]), result, result.dtype)
-    elif not weights.zeroes_nan and any(map(may_hide_wholly, masks)):
+    elif not weights.zeroes_nan and may_hide_wholly(masks):
         result = where(empty_rows(masks), math.nan, result, result.dtype)
     if weights.emptied:
         rows = reshape(result, (*guarded.shape[:-1], v.shape[3]))

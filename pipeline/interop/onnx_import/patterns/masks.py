@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....core.dtypes import DType
+from ....core.dtypes import DType, to_f32
 from ....core.ordering import sources_first
 from ....core.tensor import Shape
 from ..build import add, apply, cast, constant, elementwise, expand, mul, reduce, reshape, where
@@ -90,16 +90,21 @@ def _passed_on(value: Value) -> tuple[Value, ...]:
     return value.operands[value.op == "where" :] if value.op in (*MOVING, "add", "where", "pad", "min") else ()
 
 
-def may_hide_wholly(mask: Mask) -> bool:
-    """Whether it may hold -inf: that of a constant, or of an input. (1 - x) * -1e9 is taken to be finite."""
+def _reach(mask: Mask) -> float:
+    """The size of its largest constant, or infinity for an input. (1 - x) * -1e9 is taken to be finite."""
     if any(value.op == INPUT and value.dtype.is_float for value in sources_first([mask.term], _passed_on)):
-        return True
+        return math.inf
     steps = (*MOVING, "where", "add", "sub", "mul", "min", "max", "neg", "pad", "gather")
     reached = sources_first([mask.term], lambda value: value.operands if value.op in steps else ())
-    return any(
-        value.op == "log" or np.isinf(value.attributes.get("value", 0) if value.data is None else value.data).any()
-        for value in reached
-    )
+    if any(value.op == "log" for value in reached):
+        return math.inf
+    numbers = (value.attributes.get("value", 0) if value.data is None else value.data for value in reached)
+    return max(float(np.fmax.reduce(np.abs(each), axis=None, initial=0)) for each in numbers)
+
+
+def may_hide_wholly(masks: Sequence[Mask]) -> bool:
+    """Whether a row may be -inf throughout, also as a sum that overflows. A causal mask leaves each row a key."""
+    return to_f32(sum(_reach(mask) for mask in masks if not mask.is_causal(HIDING))) == math.inf
 
 
 def empty_rows(masks: Sequence[Mask]) -> Value:
