@@ -64,9 +64,9 @@ def test_a_finite_causal_mask_leaves_later_keys_to_a_padded_row():
     assert "attention" in operators(agreeing(made, keep=[0, 0, 1, 1]))
 
 
-def test_two_finite_masks_may_add_up_to_infinity():
+def test_two_finite_masks_may_add_up_to_infinity(imported):
     body = f"c = Where(keep, s, least); m = Where(keep, zero, least); z = Add(c, m); {BLEND}"
-    assert "attention" in operators(agreeing(masked(body, [2, 1, 4], least=-3e38), keep=[[[1, 0, 0, 1]], [[0] * 4]]))
+    assert "attention" in imported(masked(body, [2, 1, 4], least=-3e38), keep=[[[1, 0, 0, 1]], [[0] * 4]])
 
 
 @pytest.mark.parametrize("spoilt", ["q", "t", "v"])
