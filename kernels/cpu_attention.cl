@@ -77,7 +77,9 @@ KERNEL {
         UNROLLED for (int j = 0; j < VALUE_VECTORS; j++)
           values[p][at * VALUE_VECTORS + j] = load_v(TENSORS, batch, key + at, (p * VALUE_VECTORS + j) * LANES);
 
-    for (index strip = 0; strip < rows; strip += STRIP) {
+    /* With `rows` as its bound, PoCL 7.1 miscompiles this loop for a tile of one vector. */
+    for (index strip = 0; strip < BLOCK_ROWS; strip += STRIP) {
+      if (strip >= rows) continue;
       const index row = first_row + strip, seen = MIN(count, SEEN(row + STRIP - 1) - key);
       if (seen <= 0) continue;
       const index panels = (seen + PANEL - 1) / PANEL;

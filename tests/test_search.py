@@ -44,7 +44,7 @@ def command(*words):
 
 @pytest.fixture(scope="module")
 def trials():
-    return [random_trial(0, number, True) for number in range(400)]
+    return [random_trial(0, number, True) for number in range(300)]
 
 
 def test_random_workloads_use_every_operator_attribute_and_layout(trials):

@@ -64,7 +64,8 @@ class _Maker:
         elif self._chance(0.2):
             self._add(random.choice(_of_kind(Packer)))
         for _ in range(random.choice((0, 1, 1, 2, 3, 4, 6))):
-            self._add(random.choice(self._fitting(_of_kind(View if self._chance(0.3) else Pointwise))))
+            operators = self._fitting(_of_kind(View if self._chance(0.3) else Pointwise))
+            self._add(random.choices(operators, [1 + len(each.attributes) for each in operators])[0])
             if self._chance(0.1):
                 self._add_root()
         while not self._draft.ops:
