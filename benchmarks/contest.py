@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from aclrun.case import measure
-from aclrun.core.dtypes import Array
 from aclrun.generator.generate import Chooser, default_choice
+from aclrun.ir.dtypes import Array
 from aclrun.model import Loaded
 from aclrun.planner.fusion import make_plan
 from aclrun.planner.graph import build_graph

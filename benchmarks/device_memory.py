@@ -8,8 +8,8 @@ from itertools import accumulate
 from aclrun.cli.options import overrides
 from aclrun.core.device import DeviceInfo
 from aclrun.core.limits import describe_bytes
-from aclrun.core.tensor import Tensor
 from aclrun.generator.generate import generate
+from aclrun.ir.tensor import Tensor
 from aclrun.planner.fusion import make_plan
 from aclrun.planner.graph import build_graph
 from aclrun.planner.groups import Plan

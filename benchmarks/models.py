@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from aclrun.core.dtypes import DType
+from aclrun.ir.dtypes import DType
 from aclrun.runner.device import Device
 from aclrun.runner.environment import cache_folder
 from aclrun.suite.collection import single_case

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from aclrun.core.dtypes import Array
+from aclrun.ir.dtypes import Array
 from aclrun.runner.device import Device
 
 from .clocks import Clock, Work, cuda_clock, opencl_clock, wall_clock

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aclrun.core.dtypes import DType
+from aclrun.ir.dtypes import DType
 
 from . import attention, convolutions, models, peers, rows
 from .peers import Peer

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from .core.dtypes import Array
 from .core.errors import DeviceError, Unsupported, WorkloadError
 from .core.results import CaseResult, KernelResult, LaunchResult, Status
-from .core.tensor import Tensor
+from .ir.dtypes import Array
+from .ir.tensor import Tensor
 from .planner.fusion import make_plan
 from .planner.graph import build_graph
 from .planner.groups import Plan

@@ -11,13 +11,13 @@ import numpy as np
 import psutil
 from numpy.typing import ArrayLike
 
-from .core.dtypes import Array
 from .core.errors import Code, Refusal, UsageError, WorkloadError, suggestion
 from .core.limits import describe_bytes
-from .core.tensor import Tensor
 from .generator.generate import Chooser, generate
 from .generator.own_kernel import own_program, passed_intermediates
 from .generator.program import Program
+from .ir.dtypes import Array
+from .ir.tensor import Tensor
 from .planner.groups import Plan
 from .runner.device import Device
 from .runner.environment import refuse_after_fork

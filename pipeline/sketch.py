@@ -8,7 +8,7 @@ from typing import Any
 
 from .core import limits
 from .core.errors import Code, UsageError, WorkloadError
-from .core.tensor import Tensor
+from .ir.tensor import Tensor
 from .ops import OPERATORS
 from .planner.fusion import make_plan
 from .planner.graph import DEFAULT_OUTPUT, Graph, Node, typed_node

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from aclrun.core.dtypes import DType
 from aclrun.core.errors import Unsupported
+from aclrun.fuzz.fuzzing import random_trial
 from aclrun.generator.generate import generate
+from aclrun.ir.dtypes import DType
 from aclrun.planner.fusion import make_plan
 from aclrun.planner.graph import build_graph
-from aclrun.search.fuzzing import random_trial
 from tests.support.devices import DESCRIBED
 from tests.support.elements import every_row
 from tests.support.running import op, plan_of, tensor, workload

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from aclrun.core.dtypes import DType
-from aclrun.core.tensor import Tensor
+from aclrun.ir.dtypes import DType
+from aclrun.ir.tensor import Tensor
 from aclrun.ops import OPERATORS
 from aclrun.ops.base import Call
 from aclrun.verifier.bounds import propagate

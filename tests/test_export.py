@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from aclrun.core.device import DeviceInfo
-from aclrun.generator import dots
+from aclrun.generator.emit import dots
 from aclrun.interop.c_export.description import read_description, save_description
 from aclrun.interop.c_export.folder import FILES, MANIFEST
 from tests.support.devices import DESCRIBED, NVIDIA, posing_as

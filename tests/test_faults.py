@@ -3,7 +3,7 @@
 import pytest
 
 from aclrun.core.results import Status
-from aclrun.search.trials import Trial
+from aclrun.fuzz.trials import Trial
 from tests.support.running import op, tensor, workload
 
 M, N, K = 9, 13, 256

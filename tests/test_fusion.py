@@ -2,7 +2,7 @@
 
 import pytest
 
-from aclrun.core import expr
+from aclrun.ir import expr
 from aclrun.planner.fusion import MOST_OPERATORS, MOST_TENSORS
 from aclrun.planner.lowering import lower
 from tests.support.graphs import assert_sound, random_graph

@@ -2,7 +2,7 @@
 
 import pytest
 
-from aclrun.core.dtypes import DType
+from aclrun.ir.dtypes import DType
 from tests.support.convolutions import BYTE_CONVOLUTIONS, check_infinity_stays_in_its_windows, convolutions
 from tests.support.elements import check_accuracy, check_every_row, check_rounding_to_f16
 from tests.support.graphs import check_random_graph

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from aclrun.core.expr import Bound
-from aclrun.core.index import Index, Var, broadcast, ravel, unravel
-from aclrun.generator import syntax
+from aclrun.generator.emit import syntax
+from aclrun.ir.expr import Bound
+from aclrun.ir.index import Index, Var, broadcast, ravel, unravel
 
 VARIABLES = (Var("i", 12), Var("j", 5), Var("k", 8), Var("one", 1))
 GRID = dict(zip(VARIABLES, np.indices([var.size for var in VARIABLES]), strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import aclrun
-from aclrun.generator import dots
+from aclrun.generator.emit import dots
 from aclrun.generator.generate import generate
 from aclrun.suite.collection import every_entry
 from aclrun.workload.cases import Overrides

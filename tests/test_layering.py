@@ -8,8 +8,21 @@ import pytest
 
 SOURCE = Path(__file__).parent.parent / "pipeline"
 LAYERS = (
-    *("core", "ops", "workload", "planner", "sketch", "generator", "runner", "verifier", "model", "case"),
-    *("workers", "suite", "search", "report", "api", "interop", "cli", "__init__", "__main__"),
+    *(
+        "core",
+        "ir",
+        "targets",
+        "ops",
+        "workload",
+        "planner",
+        "sketch",
+        "generator",
+        "runner",
+        "verifier",
+        "model",
+        "case",
+    ),
+    *("workers", "suite", "tune", "fuzz", "report", "api", "interop", "cli", "__init__", "__main__"),
 )
 MODULES = sorted(path.relative_to(SOURCE).with_suffix("").parts for path in SOURCE.rglob("*.py"))
 

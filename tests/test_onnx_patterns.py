@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from aclrun.core.dtypes import DType
+from aclrun.ir.dtypes import DType
 from tests.support.onnx_models import agreeing, model, operators
 
 ROWS = "(float[2,3,8] x) => (float[2,3,8] y)"

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from aclrun import compile as compiled
-from aclrun.core.dtypes import DType
 from aclrun.interop.onnx_import import build
 from aclrun.interop.onnx_import.conversion import NotImported, convert
 from aclrun.interop.onnx_import.sensitivity import Sensitivity
 from aclrun.interop.onnx_import.values import INPUT, Value
+from aclrun.ir.dtypes import DType
 from tests.support.onnx_models import by_onnx_runtime, model
 
 PRODUCTS = ("matmul", "conv2d", "depthwise_conv2d", "attention")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from aclrun.core.dtypes import DType
+from aclrun.ir.dtypes import DType
 from aclrun.ops import OPERATORS
 from aclrun.ops.pointwise import Pointwise
 from tests.support.devices import posing_as

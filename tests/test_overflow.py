@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from aclrun.search.trials import Trial
+from aclrun.fuzz.trials import Trial
 from tests.support.front_end import in_empty_folder  # noqa: F401
 from tests.support.running import op, tensor, verified, workload
 

@@ -6,9 +6,9 @@ import pytest
 import aclrun
 from aclrun.case import run_case
 from aclrun.core.results import Status
+from aclrun.fuzz.reduction import Reduction
+from aclrun.fuzz.trials import read_trials
 from aclrun.runner.discovery import select
-from aclrun.search.reduction import Reduction
-from aclrun.search.trials import read_trials
 from aclrun.workload.cases import Overrides
 from tests.support.front_end import cases, in_empty_folder, write  # noqa: F401
 

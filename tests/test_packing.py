@@ -9,10 +9,10 @@ import pytest
 
 from aclrun import WorkloadError
 from aclrun.case import run_case
-from aclrun.core.dtypes import DType
-from aclrun.core.index import Index
-from aclrun.core.tensor import Image
 from aclrun.generator.generate import generate
+from aclrun.ir.dtypes import DType
+from aclrun.ir.index import Index
+from aclrun.ir.tensor import Image
 from aclrun.ops.packing import unpacked
 from aclrun.suite.collection import single_case
 from aclrun.workload.cases import Overrides

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from aclrun.generator.generate import generate
-from aclrun.generator.strategies.rows import AcrossRows, AlongRows
+from aclrun.generator.strategies.reduce.rows import AcrossRows, AlongRows
 from aclrun.planner.lowering import lower
 from tests.support import rows
 from tests.support.assembler import assemble

@@ -12,18 +12,18 @@ from typing import get_args
 import numpy as np
 import pytest
 
-from aclrun.core.computation import Computation
 from aclrun.core.results import CaseResult, Status
+from aclrun.fuzz.fuzzing import random_trial
+from aclrun.fuzz.isolation import isolated
+from aclrun.fuzz.reduction import Reduction
+from aclrun.fuzz.trials import Trial, Variant, read_trials
 from aclrun.generator.strategies import candidates, strategies_of
+from aclrun.ir.computation import Computation
 from aclrun.ops import OPERATORS
 from aclrun.ops.views import View
 from aclrun.planner.fusion import make_plan
 from aclrun.planner.graph import build_graph
 from aclrun.planner.lowering import lower
-from aclrun.search.fuzzing import random_trial
-from aclrun.search.isolation import isolated
-from aclrun.search.reduction import Reduction
-from aclrun.search.trials import Trial, Variant, read_trials
 from aclrun.workload.cases import Overrides
 from aclrun.workload.writer import to_text
 from tests.support.devices import DESCRIBED, NVIDIA, other_than_pocl_5

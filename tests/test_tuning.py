@@ -11,15 +11,15 @@ import pytest
 
 import aclrun
 from aclrun.core.errors import DeviceError, UsageError
+from aclrun.fuzz.isolation import isolated
 from aclrun.generator.problems import problem_name
 from aclrun.generator.strategies import candidates
 from aclrun.planner.lowering import lower
 from aclrun.runner import records
-from aclrun.search import duels
-from aclrun.search.duels import Duel
-from aclrun.search.isolation import isolated
-from aclrun.search.tuning import Tuner, searches
 from aclrun.suite.collection import every_entry
+from aclrun.tune import timing
+from aclrun.tune.search import Tuner, searches
+from aclrun.tune.timing import PairedTimes
 from aclrun.workload.cases import Overrides
 from tests.support.devices import NVIDIA
 from tests.support.products import product
@@ -88,11 +88,11 @@ class Scripted:
     def __init__(self, times):
         self.times = times
 
-    def call(self, function, entry, wanted, problem, holder, challenger):
-        old, new = (self.times.get(each, 1.0) for each in (holder, challenger))
+    def call(self, function, entry, wanted, problem, best, candidate, timeout):
+        old, new = (self.times.get(each, 1.0) for each in (best, candidate))
         if isinstance(new, BaseException):
             raise new
-        return Duel(old, new, new / old)
+        return PairedTimes(old, new, new / old)
 
 
 def search_with(times, file, budget=1000, given=GIVEN):
@@ -153,13 +153,13 @@ def test_an_interrupted_search_keeps_what_it_has(file):
 def test_a_wrong_candidate_is_never_timed(device, monkeypatch):
     (entry,) = every_entry(SMALL, Overrides())
     computation = lower(plan_of(SMALL).groups[0])
-    holder, challenger = candidates(computation, device.info)[:2]
-    monkeypatch.setattr(duels, "_arenas", {})
-    assert duels.duel(entry, None, problem_name(computation), holder, holder).ratio > 0
+    best, candidate = candidates(computation, device.info)[:2]
+    monkeypatch.setattr(timing, "_benches", {})
+    assert timing.time_pair(entry, None, problem_name(computation), best, best).ratio > 0
     build = device.build
     monkeypatch.setattr(device, "build", lambda source: build(source.replace("_id(0)", "_id(0) + 1")))
     with pytest.raises(DeviceError, match="wrong"):
-        duels.duel(entry, None, problem_name(computation), holder, challenger)
+        timing.time_pair(entry, None, problem_name(computation), best, candidate)
 
 
 def test_a_worker_that_crashes_is_replaced():

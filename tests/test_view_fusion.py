@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from aclrun.core import expr
+from aclrun.ir import expr
 from aclrun.planner.fusion import MOST_PLACES, MOST_VIEW_PLACES, MOST_VIEWS, make_plan
 from aclrun.planner.lowering import lower
 from tests.support.graphs import assert_sound, random_network

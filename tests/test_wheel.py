@@ -1,4 +1,4 @@
-"""The list of packages in pyproject.toml is kept by hand, so the built wheel is checked against the tree."""
+"""Data files are found by their suffixes, so the built wheel is checked against the tree."""
 
 import shutil
 import subprocess

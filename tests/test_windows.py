@@ -6,7 +6,7 @@ import pytest
 
 from aclrun.generator.generate import generate
 from aclrun.generator.problems import problem_name
-from aclrun.generator.strategies.axes import regular
+from aclrun.generator.strategies.loop_nest import regular
 from aclrun.planner.lowering import lower
 from tests.support.assembler import assemble
 from tests.support.devices import DESCRIBED, NVIDIA, changed, posing_as

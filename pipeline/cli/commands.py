@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..core.errors import UsageError, suggestion
-from . import compare, devices, export, onnx_import, options, search, tune
+from . import compare, devices, export, fuzz, onnx_import, options, tune
 
 if TYPE_CHECKING:
     from ..generator.program import Program
@@ -181,8 +181,8 @@ app.command("tune")(tune.tune)
 app.command("import")(onnx_import.import_model)
 app.command("compare")(compare.compare)
 app.command("export")(export.export)
-app.command("fuzz")(search.fuzz)
-app.command("reduce")(search.reduce)
+app.command("fuzz")(fuzz.fuzz)
+app.command("reduce")(fuzz.reduce)
 app.command("devices")(devices.devices)
 
 

@@ -43,8 +43,8 @@ def import_model(
     sizes = {name: _size(name, text) for name, text in options.pairs("--dim", dims, at_last=True).items()}
     if not find_spec("onnx"):
         raise UsageError("import needs aclrun's `onnx` extra: pip install onnx")
-    from ..core.dtypes import DType
     from ..interop.onnx_import import files
+    from ..ir.dtypes import DType
     from ..report.terminal import say
     from ..suite.session import run_command
 

@@ -12,9 +12,8 @@ import typer
 from . import options
 
 if TYPE_CHECKING:
-    from ..search.tuning import Search
+    from ..tune.search import Search
 
-_CANDIDATE_SECONDS = 120
 _INTERRUPTED = 130
 
 
@@ -38,9 +37,10 @@ def tune(
     from ..core.files import check_writable
     from ..report.terminal import say
     from ..runner.records import records_file
-    from ..search.isolation import isolated
-    from ..search.tuning import Tuner, searches
     from ..suite.collection import Unreadable, collect
+    from ..tune.search import Tuner, searches
+    from ..workers.inside import device_info
+    from ..workers.supervisor import supervised
 
     file = output or records_file()
     check_writable(file)
@@ -51,13 +51,13 @@ def tune(
         entries.append(entry)
     status = 0
     console = Console(stderr=True)
-    with isolated(device, _CANDIDATE_SECONDS) as workers:
-        info = workers.device_info()
+    with supervised(device) as (supervisor,):
+        info = supervisor.call(device_info)
         pending = searches(entries, info, file)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             bar, start = progress.add_task("tuning", total=budget), time.monotonic()
             try:
-                for search in Tuner(workers, device, info, file).run(pending, budget):
+                for search in Tuner(supervisor, device, info, file).run(pending, budget):
                     doing = f"problem {pending.index(search) + 1} of {len(pending)}, {search.tried} tried"
                     progress.update(bar, completed=time.monotonic() - start, description=doing)
             except KeyboardInterrupt:

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 
-from ..core.computation import Computation, Contraction, Map
 from ..core.device import DeviceInfo
 from ..core.errors import Refusal, WorkloadError
+from ..ir.computation import Computation, Contraction, Map
 from ..planner.groups import Group, Plan
 from ..planner.lowering import lower
 from .program import Kernel, Program, assemble
 from .strategies import Strategy, candidates, check_request
-from .strategies.portable_tile import PortableTile
+from .strategies.gemm.portable_tile import PortableTile
 
 Chooser = Callable[[Computation, DeviceInfo], Strategy]
 """Picks a strategy and its settings."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..core.errors import Code, Problem, WorkloadError, suggestion
-from ..core.tensor import Tensor
+from ..ir.tensor import Tensor
 from ..ops.contraction import Contracting
 from ..planner.graph import Graph
 from ..planner.groups import Group

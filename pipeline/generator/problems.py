@@ -3,14 +3,14 @@
 import math
 from dataclasses import astuple
 
-from ..core import expr
-from ..core.computation import Attention, Computation, Map, Rows, Window
-from ..core.expr import Apply, Expr, Load, Store
-from ..core.index import Var
-from ..core.patches import Patches
-from .strategies.operands import largest_load, runs_along
-from .strategies.portable_tile import PortableTile
-from .strategies.transposing import Crossing
+from ..ir import expr
+from ..ir.computation import Attention, Computation, Map, Rows, Window
+from ..ir.expr import Apply, Expr, Load, Store
+from ..ir.index import Var
+from ..ir.patches import Patches
+from .staging.operands import largest_load, runs_along
+from .strategies.gemm.portable_tile import PortableTile
+from .strategies.map.transposing import Crossing
 
 _HEAVY = {
     "decay",

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..core.tensor import Image, Tensor
+from ..ir.tensor import Image, Tensor
 from ..planner.groups import Group
 
 

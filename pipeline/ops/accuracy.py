@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..core.dtypes import Array
+from ..ir.dtypes import Array
 
 UNIT = 2.0**-24
 """The relative error of one rounding to f32."""

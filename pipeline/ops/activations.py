@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import FLOATS, Array, to_f32
-from ..core.expr import Expr, apply
+from ..ir.dtypes import FLOATS, Array, to_f32
+from ..ir.expr import Expr, apply
 from . import accuracy
 from .base import Attribute, Example, uniform_rows
 from .pointwise import SELECTING, Pointwise

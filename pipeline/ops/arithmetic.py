@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import FLOATS, Array, DType, to_f32
 from ..core.errors import Code, Refusal
-from ..core.expr import Constant, Expr, Kind, apply
+from ..ir.dtypes import FLOATS, Array, DType, to_f32
+from ..ir.expr import Constant, Expr, Kind, apply
 from . import accuracy
 from .base import Attribute, Call, Example, Row, target_dtype, uniform_rows
 from .pointwise import SELECTING, Pointwise, Range, spans_zero

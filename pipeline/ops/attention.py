@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core import computation
-from ..core.dtypes import FLOATS, Array, DType, to_f32
 from ..core.errors import Code, Refusal
-from ..core.expr import Accumulator, Expr, Kind
-from ..core.index import Var, broadcast
-from ..core.tensor import Operand, Shape
+from ..ir import computation
+from ..ir.dtypes import FLOATS, Array, DType, to_f32
+from ..ir.expr import Accumulator, Expr, Kind
+from ..ir.index import Var, broadcast
+from ..ir.tensor import Operand, Shape
 from .base import Attribute, Call, Example, Reader, Root, Rooted, Row, check_broadcasts, check_rank, uniform_rows
 from .rows import check_finite
 

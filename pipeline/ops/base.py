@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core import limits
-from ..core.computation import Computation
-from ..core.dtypes import SPELLINGS, Array, DType
 from ..core.errors import Code, Path, Refusal
-from ..core.expr import Expr
-from ..core.index import Index
-from ..core.packing import Packing
-from ..core.tensor import Layout, Operand, PerChannel, Shape, Tensor
+from ..ir.computation import Computation
+from ..ir.dtypes import SPELLINGS, Array, DType
+from ..ir.expr import Expr
+from ..ir.index import Index
+from ..ir.packing import Packing
+from ..ir.tensor import Layout, Operand, PerChannel, Shape, Tensor
 
 Value = TypeVar("Value")
 Reader = Callable[[Operand, Sequence[Index]], Expr]

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..core.dtypes import Array, DType
 from ..core.errors import Code, Refusal
+from ..ir.dtypes import Array, DType
 from .base import Call, Rooted, wrapped
 
 

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from ..core.dtypes import Array, DType
-from ..core.expr import apply
+from ..ir.dtypes import Array, DType
+from ..ir.expr import apply
 from .base import Example, uniform_rows
 from .pointwise import SELECTING, Pointwise, Range
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.dtypes import Array, DType
+from ..ir.dtypes import Array, DType
 from .base import Call, Rooted, Value, wrapped
 
 

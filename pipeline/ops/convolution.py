@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core import expr
-from ..core.computation import Contraction, Quantized, Window
-from ..core.dtypes import FLOATS, Array, DType
 from ..core.errors import Code, Refusal
-from ..core.expr import Accumulator, Constant, Expr, Kind
-from ..core.index import Index, Var, broadcast
-from ..core.patches import Patches, Slide
-from ..core.tensor import Layout, Operand, Scalar, Shape, Tensor
+from ..ir import expr
+from ..ir.computation import Contraction, Quantized, Window
+from ..ir.dtypes import FLOATS, Array, DType
+from ..ir.expr import Accumulator, Constant, Expr, Kind
+from ..ir.index import Index, Var, broadcast
+from ..ir.patches import Patches, Slide
+from ..ir.tensor import Layout, Operand, Scalar, Shape, Tensor
 from . import images, tiles
 from .base import Attribute, Call, Example, Reader, Root, Row, check_rank, per_channel, uniform_rows, zero_point
 from .contraction import Contracting

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.dtypes import Array
 from ..core.errors import Code, Refusal
-from ..core.index import Var
-from ..core.patches import Slide
-from ..core.tensor import Layout
+from ..ir.dtypes import Array
+from ..ir.index import Var
+from ..ir.patches import Slide
+from ..ir.tensor import Layout
 from .base import Attribute, Call, check_rank
 
 Item = TypeVar("Item")

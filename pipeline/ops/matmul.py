@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.computation import Contraction, Quantized
-from ..core.dtypes import FLOATS, Array, DType
 from ..core.errors import Code, Refusal
-from ..core.expr import Accumulator, Constant, Expr, Kind
-from ..core.index import Index, Var, broadcast, unravel
-from ..core.tensor import Operand, Scalar, Shape, Tensor
+from ..ir.computation import Contraction, Quantized
+from ..ir.dtypes import FLOATS, Array, DType
+from ..ir.expr import Accumulator, Constant, Expr, Kind
+from ..ir.index import Index, Var, broadcast, unravel
+from ..ir.tensor import Operand, Scalar, Shape, Tensor
 from . import tiles
 from .arithmetic import convert
 from .base import Attribute, Call, Example, Reader, Root, Row, broadcast_shapes, per_channel, uniform_rows, zero_point

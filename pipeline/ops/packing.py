@@ -7,13 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from ..core.computation import Map
-from ..core.dtypes import Array, DType
 from ..core.errors import Code, Refusal
-from ..core.expr import Bound, Store, guard
-from ..core.index import Var, ravel, unravel
-from ..core.packing import PIXEL, VECTOR_SIZES, Packing
-from ..core.tensor import Shape, Tensor
+from ..ir.computation import Map
+from ..ir.dtypes import Array, DType
+from ..ir.expr import Bound, Store, guard
+from ..ir.index import Var, ravel, unravel
+from ..ir.packing import PIXEL, VECTOR_SIZES, Packing
+from ..ir.tensor import Shape, Tensor
 from .base import Attribute, Call, Example, Operator, Reader, uniform_rows
 
 _IMAGE_SIZES = tuple(size for size in VECTOR_SIZES if size % PIXEL == 0)

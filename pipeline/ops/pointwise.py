@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import Array, DType
 from ..core.errors import Code, Refusal
-from ..core.expr import Expr, apply
-from ..core.index import Index, broadcast
-from ..core.tensor import Shape
+from ..ir.dtypes import Array, DType
+from ..ir.expr import Expr, apply
+from ..ir.index import Index, broadcast
+from ..ir.tensor import Shape
 from .accuracy import OwnError
 from .base import Call, Elemental, Reader, broadcast_shapes, wrapped
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from ..core.computation import Combine, Window
-from ..core.dtypes import Array, DType
 from ..core.errors import Code, Refusal
-from ..core.expr import Accumulator, Constant, Expr, Kind, Position, apply
-from ..core.index import Index, Var
-from ..core.patches import Patches, Slide
-from ..core.tensor import Shape
+from ..ir.computation import Combine, Window
+from ..ir.dtypes import Array, DType
+from ..ir.expr import Accumulator, Constant, Expr, Kind, Position, apply
+from ..ir.index import Index, Var
+from ..ir.patches import Patches, Slide
+from ..ir.tensor import Shape
 from . import images
 from .arithmetic import convert
 from .base import Attribute, Call, Example, Reader, Root, uniform_rows

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import FLOATS, INTEGERS, Array, DType
 from ..core.errors import Code, Refusal
-from ..core.expr import Constant, Expr, Kind, apply
-from ..core.tensor import Scalar
+from ..ir.dtypes import FLOATS, INTEGERS, Array, DType
+from ..ir.expr import Constant, Expr, Kind, apply
+from ..ir.tensor import Scalar
 from . import accuracy
 from .arithmetic import convert
 from .base import Attribute, Call, Example, Row, target_dtype, wrapped, zero_point

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core import expr
-from ..core.computation import Map
-from ..core.dtypes import Array, DType
 from ..core.errors import Code, Refusal
-from ..core.expr import Expr, Kind, Position
-from ..core.index import Index, Var
-from ..core.tensor import Shape
+from ..ir import expr
+from ..ir.computation import Map
+from ..ir.dtypes import Array, DType
+from ..ir.expr import Expr, Kind, Position
+from ..ir.index import Index, Var
+from ..ir.tensor import Shape
 from . import images
 from .arithmetic import convert
 from .base import Attribute, Call, Example, Reader, Root, uniform_rows

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.computation import Combine, Pass, Rows
-from ..core.dtypes import FLOATS, Array, DType, to_f32
 from ..core.errors import Code, Refusal
-from ..core.expr import Accumulator, Constant, Expr, Kind, apply
-from ..core.index import Index, Var, broadcast
-from ..core.tensor import Operand, Shape, Tensor
+from ..ir.computation import Combine, Pass, Rows
+from ..ir.dtypes import FLOATS, Array, DType, to_f32
+from ..ir.expr import Accumulator, Constant, Expr, Kind, apply
+from ..ir.index import Index, Var, broadcast
+from ..ir.tensor import Operand, Shape, Tensor
 from .base import Attribute, Call, Example, Reader, Root, Rooted, axis_of, check_broadcasts, uniform_rows
 from .blending import Blending
 

@@ -1,9 +1,9 @@
 """A product's settings: a strategy by name, or m0, n0 and k0 for the portable tile kernel."""
 
-from ..core.computation import TileRequest
-from ..core.dtypes import DType
 from ..core.errors import Code, Refusal
-from ..core.packing import VECTOR_SIZES
+from ..ir.computation import TileRequest
+from ..ir.dtypes import DType
+from ..ir.packing import VECTOR_SIZES
 from .base import Attribute, Call
 
 _MOST_ROWS = 256

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core import expr, limits
-from ..core.dtypes import Array, DType, to_f32
+from ..core import limits
 from ..core.errors import Code, Refusal
-from ..core.expr import Bound, Constant, Expr, Kind
-from ..core.index import Index, ravel, unravel
-from ..core.tensor import Layout, Shape
+from ..ir import expr
+from ..ir.dtypes import Array, DType, to_f32
+from ..ir.expr import Bound, Constant, Expr, Kind
+from ..ir.index import Index, ravel, unravel
+from ..ir.tensor import Layout, Shape
 from .base import Attribute, Call, Elemental, Example, Reader, Row, axis_of, uniform_rows
 
 

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from ..core.dtypes import FLOATS, Array
-from ..core.expr import apply
+from ..ir.dtypes import FLOATS, Array
+from ..ir.expr import apply
 from . import accuracy
 from .base import Example, uniform_rows
 from .pointwise import Pointwise, Range

@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ..core.tensor import Shape, Tensor
+from ..ir.tensor import Shape, Tensor
 from ..ops.pointwise import Pointwise
 from ..ops.views import Rearrangement, View
 from .graph import Graph, Node

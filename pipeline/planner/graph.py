@@ -5,9 +5,9 @@ from collections.abc import Callable, Container, Mapping, MutableMapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..core.dtypes import DType, to_f32
 from ..core.errors import Code, Problem, Refusal, WorkloadError, suggestion
-from ..core.tensor import Layout, Operand, PerChannel, Scalar, Tensor
+from ..ir.dtypes import DType, to_f32
+from ..ir.tensor import Layout, Operand, PerChannel, Scalar, Tensor
 from ..ops.base import Attribute, Call, Operator
 from ..workload.cases import PREVIOUS, Case, Step
 from ..workload.inputs import check_size

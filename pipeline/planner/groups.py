@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..core.tensor import Tensor
+from ..ir.tensor import Tensor
 from ..ops.base import Elemental
 from .graph import Graph, Node
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..core.computation import Computation, Map
-from ..core.expr import Constant, Expr, Kind, Store, load
-from ..core.index import Index, Var
-from ..core.tensor import Operand, PerChannel, Scalar, Tensor
+from ..ir.computation import Computation, Map
+from ..ir.expr import Constant, Expr, Kind, Store, load
+from ..ir.index import Index, Var
+from ..ir.tensor import Operand, PerChannel, Scalar, Tensor
 from ..ops.base import Elemental, Rooted
 from ..ops.packing import Packer
 from ..ops.views import Rearrangement

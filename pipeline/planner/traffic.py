@@ -5,8 +5,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..core.patches import Slide
-from ..core.tensor import PerChannel, Tensor
+from ..ir.patches import Slide
+from ..ir.tensor import PerChannel, Tensor
 from ..ops import images
 from ..ops.convolution import Conv2d, DepthwiseConv2d
 from ..ops.pooling import Pool2d

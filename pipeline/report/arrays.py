@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.dtypes import Array
 from ..core.files import replacing
+from ..ir.dtypes import Array
 
 
 def write_npz(arrays: Mapping[str, Array], path: Path) -> None:

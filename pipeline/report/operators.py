@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from ..core.dtypes import DType
+from ..ir.dtypes import DType
 from ..ops import OPERATORS
 from ..ops.base import Attribute, Operator
 from .terminal import say, table

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..core.tensor import Tensor
 from ..generator.program import Program
+from ..ir.tensor import Tensor
 from .terminal import say
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.dtypes import Array
 from ..core.errors import UsageError
 from ..core.files import check_writable, refuse_replacing
 from ..core.results import Report
+from ..ir.dtypes import Array
 from ..suite.collection import Entry, Unreadable, files_read
 
 _INPUT_SUFFIXES = (".yaml", ".yml", ".npy", ".npz", ".safetensors", ".cl")

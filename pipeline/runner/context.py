@@ -13,10 +13,10 @@ from functools import lru_cache
 import numpy as np
 import pyopencl as cl
 
-from ..core.dtypes import DType
 from ..core.errors import BuildError, DeviceError
-from ..core.tensor import Image
 from ..generator.program import Launch
+from ..ir.dtypes import DType
+from ..ir.tensor import Image
 from . import binaries, environment
 from .ranking import is_cpu, is_simulator
 

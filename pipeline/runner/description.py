@@ -7,8 +7,8 @@ import pyopencl as cl
 
 from ..core.device import DeviceInfo, DeviceKind
 from ..core.errors import BuildError, DeviceError
-from ..generator import dots
-from ..generator.dots import Dot
+from ..generator.emit import dots
+from ..generator.emit.dots import Dot
 from .context import Context, driver_errors
 from .ranking import is_cpu
 

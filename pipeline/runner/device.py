@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager, nullcontext
 
 import pyopencl as cl
 
-from ..core.dtypes import Array
-from ..core.tensor import Tensor
-from ..generator import templates
+from ..generator.emit import templates
 from ..generator.program import Kernel, Launch
+from ..ir.dtypes import Array
+from ..ir.tensor import Tensor
 from .context import Context
 from .description import describe
 from .environment import build_folder

@@ -12,12 +12,12 @@ import numpy as np
 import pyopencl as cl
 
 from ..core.device import DeviceInfo
-from ..core.dtypes import Array
 from ..core.errors import Code, Refusal
 from ..core.limits import describe_bytes
-from ..core.tensor import Image, Tensor
 from ..generator.own_kernel import OwnLaunch
 from ..generator.program import Kernel, Launch, Program, assemble, used_by, written_by
+from ..ir.dtypes import Array
+from ..ir.tensor import Image, Tensor
 from ..planner.groups import Group
 from ..workload.own_kernel import Literal
 from . import building, own_kernel

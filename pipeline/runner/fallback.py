@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import asdict
 
-from ..core.computation import Computation
 from ..core.device import DeviceInfo
 from ..core.errors import BuildError
 from ..generator.generate import Chooser
 from ..generator.problems import problem_name
 from ..generator.program import Kernel
 from ..generator.strategies import Strategy, candidates
+from ..ir.computation import Computation
 from ..planner.lowering import lower
 
 _MOST_TRIES_OF_A_STRATEGY = 3

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pyopencl as cl
 
-from ..core import expr
-from ..core.computation import Contraction, Quantized
 from ..core.device import DeviceInfo
-from ..core.dtypes import DType
 from ..core.errors import DeviceError
-from ..core.expr import Accumulator, Constant, Kind, Store
-from ..core.index import Var
-from ..core.tensor import Tensor
 from ..generator.strategies import Strategy
-from ..generator.strategies.hopper import Hopper
-from ..generator.strategies.mma import Mma
+from ..generator.strategies.gemm.nvidia.hopper import Hopper
+from ..generator.strategies.gemm.nvidia.mma import Mma
+from ..ir import expr
+from ..ir.computation import Contraction, Quantized
+from ..ir.dtypes import DType
+from ..ir.expr import Accumulator, Constant, Kind, Store
+from ..ir.index import Var
+from ..ir.tensor import Tensor
 from .context import Context
 
 _SIZE = 64

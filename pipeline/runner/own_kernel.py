@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ..core.dtypes import to_f32
 from ..core.errors import BuildError, Code, DeviceError, Problem, WorkloadError, printable, suggestion
-from ..core.tensor import Tensor
 from ..generator.own_kernel import FILE_MARK, OwnLaunch
+from ..ir.dtypes import to_f32
+from ..ir.tensor import Tensor
 from ..workload.own_kernel import Literal, OwnKernel
 from .device import Device
 

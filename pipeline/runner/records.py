@@ -7,13 +7,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..core.computation import Computation
 from ..core.device import DeviceInfo
 from ..core.errors import UsageError
 from ..core.files import replacing
 from ..core.formats import check_format
 from ..generator.problems import problem_name
 from ..generator.strategies import Strategy, candidates
+from ..ir.computation import Computation
 from .environment import cache_folder
 
 VERSION = 1

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 from ..case import DEFAULT_REPEAT, Outcome, check_case, refused
-from ..core.dtypes import Array
 from ..core.errors import UsageError
 from ..core.results import CaseResult, Report, Status
+from ..ir.dtypes import Array
 from .baseline import read_baseline
 from .collection import DICT_NAME, Entry, Unreadable
 from .job import Job

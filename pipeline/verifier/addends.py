@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.dtypes import DType
-from ..core.tensor import Operand
+from ..ir.dtypes import DType
+from ..ir.tensor import Operand
 from ..ops.accuracy import UNIT
 from ..ops.views import View
 from ..planner.graph import Node

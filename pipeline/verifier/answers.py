@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dtypes import Array
 from ..core.errors import Code, Refusal, WorkloadError, suggestion
-from ..core.tensor import Tensor
+from ..ir.dtypes import Array
+from ..ir.tensor import Tensor
 from ..workload.arrays import ArrayFile, from_list
 from ..workload.cases import Case
 from ..workload.inputs import fitted

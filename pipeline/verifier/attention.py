@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.dtypes import Array
+from ..ir.dtypes import Array
 from ..ops.accuracy import UNIT
 from ..ops.attention import Attention
 from ..ops.base import Call

@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ..core.dtypes import Array
+from ..ir.dtypes import Array
 from ..ops.accuracy import UNIT
 from ..ops.attention import Attention
 from ..ops.base import Call, Operator

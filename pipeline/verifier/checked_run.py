@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from ..core.dtypes import Array
-from ..core.tensor import Image, Tensor
 from ..generator.program import Kernel, used_by, written_by
+from ..ir.dtypes import Array
+from ..ir.tensor import Image, Tensor
 from ..runner.executable import GUARD_BYTES, Executable
 
 # Any one pattern could be the right answer. An element that is never written cannot match both.

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.dtypes import Array, DType
-from ..core.tensor import Tensor
+from ..ir.dtypes import Array, DType
+from ..ir.tensor import Tensor
 from ..planner.groups import Group
 from .interval import Interval, distance, half_step, same
 from .reference import Block, Watch, evaluate_blocks, part

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..core.dtypes import Array
 from ..core.results import ErrorMap
-from ..core.tensor import Tensor
+from ..ir.dtypes import Array
+from ..ir.tensor import Tensor
 from ..planner.groups import Group
 from .checked_run import UNWRITTEN
 from .comparison import WORST_SHOWN, Comparison

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from ..core.dtypes import Array, DType
+from ..ir.dtypes import Array, DType
 from ..ops.base import wrapped
 from ..workload.arrays import float_limits
 

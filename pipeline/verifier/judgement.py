@@ -4,9 +4,9 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..core.dtypes import Array
-from ..core.tensor import Tensor
 from ..generator.program import Kernel, used_by
+from ..ir.dtypes import Array
+from ..ir.tensor import Tensor
 from ..ops.packing import unpacked
 from ..planner.graph import Node
 from .checked_run import Reruns

@@ -11,8 +11,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..core.dtypes import Array, DType, to_f32
-from ..core.tensor import Shape
+from ..ir.dtypes import Array, DType, to_f32
+from ..ir.tensor import Shape
 from ..ops import images
 from ..ops.attention import Attention
 from ..ops.base import Call

@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from ..core.dtypes import DType
-from ..core.tensor import Tensor
+from ..ir.dtypes import DType
+from ..ir.tensor import Tensor
 from ..ops.pointwise import Pointwise
 from ..planner.graph import Node
 from ..workload.arrays import largest

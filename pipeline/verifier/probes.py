@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.dtypes import Array
-from ..core.tensor import Tensor
+from ..ir.dtypes import Array
+from ..ir.tensor import Tensor
 from ..planner.graph import Node
 from ..planner.groups import Group
 from .addends import addends_of

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from ..core.dtypes import Array, DType
+from ..ir.dtypes import Array, DType
 from ..ops.base import Call
 from ..ops.contraction import Contracting
 from .interval import Interval, either, same

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..core.dtypes import Array, DType
-from ..core.tensor import Operand, PerChannel, Scalar, Shape, Tensor
+from ..ir.dtypes import Array, DType
+from ..ir.tensor import Operand, PerChannel, Scalar, Shape, Tensor
 from ..ops.attention import Attention
 from ..ops.pointwise import Pointwise
 from ..planner.graph import Graph, Node

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from ..core.dtypes import Array, to_f32
+from ..ir.dtypes import Array, to_f32
 from ..ops import accuracy
 from ..ops.accuracy import UNIT
 from ..ops.base import Call

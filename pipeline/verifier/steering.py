@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.dtypes import Array
-from ..core.tensor import Operand, Tensor
+from ..ir.dtypes import Array
+from ..ir.tensor import Operand, Tensor
 from ..ops.pointwise import Pointwise
 from ..ops.views import Gather, View
 from ..planner.graph import Node

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.dtypes import Array
-from ..core.tensor import Tensor
+from ..ir.dtypes import Array
+from ..ir.tensor import Tensor
 
 _SLIP = 1.01
 _MOST_SATURATED = 2 / 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.dtypes import Array
+from ..ir.dtypes import Array
 from ..ops.accuracy import UNIT
 from ..ops.base import Call, Operator
 from ..ops.blending import Blending

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..core.dtypes import Array
 from ..core.results import ErrorMap
-from ..core.tensor import Tensor
 from ..generator.program import Kernel
+from ..ir.dtypes import Array
+from ..ir.tensor import Tensor
 from ..planner.graph import Graph
 from ..planner.groups import Group
 from ..runner.executable import Executable

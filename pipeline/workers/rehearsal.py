@@ -20,9 +20,9 @@ from .process import Crashed
 from .supervisor import BEYOND_REPAIR, Supervisor, supervised
 
 if TYPE_CHECKING:
-    from ..core.dtypes import Array
-    from ..core.tensor import Tensor
     from ..generator.program import Kernel, Launch
+    from ..ir.dtypes import Array
+    from ..ir.tensor import Tensor
     from ..runner.device import Device
 
 _crashing: dict[str, Mapping[int, str]] = {}

@@ -10,7 +10,7 @@ from typing import IO, Any, Protocol
 
 import numpy as np
 
-from ..core.dtypes import Array
+from ..ir.dtypes import Array
 from .lfs import check_not_lfs_pointer
 
 Header = tuple[Sequence[int], np.dtype[Any]]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..core import limits
-from ..core.dtypes import Array, DType
 from ..core.errors import Code, Refusal, suggestion
-from ..core.tensor import Shape
+from ..ir.dtypes import Array, DType
+from ..ir.tensor import Shape
 from .archives import FORMATS, Archive, Archives, Npy, ShardIndex
 from .validation import show
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..core import limits
-from ..core.dtypes import SPELLINGS, Array, DType
 from ..core.errors import Code, Refusal, WorkloadError
-from ..core.tensor import Layout, Shape, Tensor
+from ..ir.dtypes import SPELLINGS, Array, DType
+from ..ir.tensor import Layout, Shape, Tensor
 from .archives import Archives
 from .arrays import HUB_PREFIX, ArrayFile, convert, from_list, largest
 from .schema import DATA_KEYS

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..core import limits
-from ..core.dtypes import SPELLINGS
 from ..core.errors import Code
-from ..core.tensor import Layout
+from ..ir.dtypes import SPELLINGS
+from ..ir.tensor import Layout
 from ..ops import OPERATORS
 from ..ops.base import Attribute, Operator
 

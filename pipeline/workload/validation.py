@@ -7,8 +7,8 @@ from typing import Any
 
 from jsonschema import Draft7Validator, ValidationError
 
-from ..core.dtypes import SPELLINGS, DType
 from ..core.errors import Code, Problem, suggestion
+from ..ir.dtypes import SPELLINGS, DType
 from .schema import Schema
 from .source import Place
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aclrun.core.dtypes import DType
+from aclrun.ir.dtypes import DType
 
 from .running import op, tensor, verified, workload
 

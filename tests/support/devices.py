@@ -6,9 +6,9 @@ from typing import get_args
 
 import pytest
 
-from aclrun.core.computation import Computation
 from aclrun.core.device import DeviceInfo, DeviceKind
 from aclrun.generator.strategies import strategies_of
+from aclrun.ir.computation import Computation
 from aclrun.runner.discovery import listed, select
 from aclrun.runner.ranking import is_simulator
 

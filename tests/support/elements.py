@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from aclrun.core.dtypes import DType
+from aclrun.ir.dtypes import DType
 from aclrun.ops import OPERATORS
 from aclrun.ops.pointwise import Pointwise
 

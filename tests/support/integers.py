@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from aclrun.core.dtypes import INTEGERS, DType
+from aclrun.ir.dtypes import INTEGERS, DType
 
 from .elements import check_in_one_kernel
 from .products import forcing, serving

@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 
-from aclrun.core.dtypes import DType
-from aclrun.core.packing import VECTOR_SIZES
+from aclrun.ir.dtypes import DType
+from aclrun.ir.packing import VECTOR_SIZES
 
 from .products import PRIMES, product
 from .running import like, op, verified, workload

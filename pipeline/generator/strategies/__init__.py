@@ -1,17 +1,17 @@
 """The ways to compute a fused group. Each owns a main loop: one template in kernels/."""
 
-from ...core.computation import Computation, Contraction, Map, Rows, Window
 from ...core.device import DeviceInfo
 from ...core.errors import Code, Refusal, Unsupported
-from ...core.expr import is_const
+from ...ir.computation import Computation, Contraction, Map, Rows, Window
+from ...ir.expr import is_const
+from ..staging.convolution import group_channels
 from .base import Strategy
-from .convolution import group_channels
-from .cpu_blocks import CpuBlocks
-from .elementwise import Elementwise
-from .few_rows import RowDots, RowSums
-from .gpu_tiles import GpuTiles
-from .portable_tile import PortableTile
-from .transposing import Transposing
+from .gemm.cpu_blocks import CpuBlocks
+from .gemm.gemv import RowDots, RowSums
+from .gemm.gpu_tiles import GpuTiles
+from .gemm.portable_tile import PortableTile
+from .map.elementwise import Elementwise
+from .map.transposing import Transposing
 
 __all__ = ["Strategy", "candidates", "check_request", "strategies_of"]
 
@@ -23,21 +23,21 @@ def strategies_of(form: type[Computation], with_matrix_units: bool = True) -> tu
     if form is Contraction:
         if not with_matrix_units:
             return PortableTile, RowDots, RowSums, CpuBlocks, GpuTiles
-        from .hopper import Hopper
-        from .mma import Mma
+        from .gemm.nvidia.hopper import Hopper
+        from .gemm.nvidia.mma import Mma
 
         return PortableTile, RowDots, RowSums, Hopper, Mma, CpuBlocks, GpuTiles
     if form is Rows:
-        from .rows import AcrossRows, AlongRows
+        from .reduce.rows import AcrossRows, AlongRows
 
         return AlongRows, AcrossRows
     if form is Window:
-        from .windows import Windows
+        from .window.windows import Windows
 
         return (Windows,)
-    from .cpu_attention import CpuAttention
-    from .gpu_attention import GpuAttention
-    from .mma_attention import MmaAttention
+    from .attention.cpu_attention import CpuAttention
+    from .attention.gpu_attention import GpuAttention
+    from .attention.nvidia.mma_attention import MmaAttention
 
     return MmaAttention, CpuAttention, GpuAttention
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from ...core.computation import Computation, Contraction
 from ...core.device import DeviceInfo
+from ...ir.computation import Computation, Contraction
 from ..program import Launch
 
 

@@ -5,11 +5,11 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
 from ...core.device import DeviceInfo
-from ...core.dtypes import Array
 from ...core.errors import DeviceError, UsageError
-from ...core.tensor import Image, Tensor
 from ...generator.generate import generate
 from ...generator.program import Kernel, Launch, Program, assemble, used_by, written_by
+from ...ir.dtypes import Array
+from ...ir.tensor import Image, Tensor
 from ...model import Loaded, check_host_memory, limits_located, used_inputs
 from ...planner.graph import Graph
 from ...planner.groups import Group, Plan

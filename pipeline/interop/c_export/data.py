@@ -9,8 +9,8 @@ from typing import BinaryIO
 import numpy as np
 
 from ...core.device import DeviceInfo
-from ...core.dtypes import Array
-from ...core.tensor import Tensor
+from ...ir.dtypes import Array
+from ...ir.tensor import Tensor
 from ...planner.groups import Group
 from ...verifier.comparison import Tolerance, tolerated
 from ...verifier.interval import Interval

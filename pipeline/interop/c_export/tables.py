@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from ...core.device import DeviceInfo
 from ...core.errors import UsageError, printable
-from ...core.tensor import Image, Shape, Tensor
-from ...generator import dots
+from ...generator.emit import dots
 from ...generator.own_kernel import OwnLaunch
 from ...generator.program import Kernel, Launch, Program, written_by
+from ...ir.tensor import Image, Shape, Tensor
 from ...planner.graph import Graph
 from ...runner import own_kernel
 from ...workload.own_kernel import Literal

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import jinja2
 
-from ...core.dtypes import DType
 from ...core.errors import UsageError
 from ...core.limits import RANK
+from ...ir.dtypes import DType
 from .bundle import Bundle
 from .data import WEIGHTS_HEADER, write_expected, write_weights
 from .folder import FILES, replacing_export

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...core.errors import UsageError
-from ...core.tensor import Tensor
+from ...ir.tensor import Tensor
 from ...suite.collection import Entry, Unreadable, collect
 from ...workers.supervisor import supervised
 from ...workload.cases import Case, Overrides

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.dtypes import Array
+from ...ir.dtypes import Array
 
 
 @dataclass(frozen=True)

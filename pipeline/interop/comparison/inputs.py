@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...core.dtypes import Array
 from ...core.errors import UsageError
+from ...ir.dtypes import Array
 from .workloads import WorkloadSide
 
 if TYPE_CHECKING:

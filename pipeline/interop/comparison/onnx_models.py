@@ -9,9 +9,9 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-from ...core.dtypes import Array
 from ...core.errors import UsageError
-from ...core.tensor import Shape
+from ...ir.dtypes import Array
+from ...ir.tensor import Shape
 from ..onnx_import import reading
 from ..onnx_import.naming import Names
 

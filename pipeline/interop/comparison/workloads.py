@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from ...core.dtypes import Array
+from ...ir.dtypes import Array
 from ...planner.fusion import make_plan
 from ...planner.graph import build_graph
 from ...workload.cases import Case

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core import limits
-from ...core.dtypes import DType
 from ...core.errors import Refusal, WorkloadError
-from ...core.tensor import Layout, Shape, Tensor
+from ...ir.dtypes import DType
+from ...ir.tensor import Layout, Shape, Tensor
 from ...planner.graph import Graph, typed_node
 from ...verifier.reference import end_to_end
 from ...workload.arrays import convert

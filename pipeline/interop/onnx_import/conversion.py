@@ -5,8 +5,8 @@ from difflib import get_close_matches
 
 import onnx
 
-from ...core.dtypes import DType
 from ...core.errors import AclrunError, WorkloadError, printable, suggestion
+from ...ir.dtypes import DType
 from ...planner.fusion import make_plan
 from ...planner.graph import build_graph
 from ...planner.groups import Plan

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from onnx import TensorProto
 
-from ...core.dtypes import Array
+from ...ir.dtypes import Array
 from .node import Slot
 from .values import Value, ordered
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import onnx
 import safetensors.numpy
 
-from ...core.dtypes import DType
 from ...core.errors import UsageError, printable
 from ...core.files import check_writable, refuse_replacing, replacing
+from ...ir.dtypes import DType
 from ...workload.writer import to_text
 from .conversion import convert
 from .layers import layers

@@ -14,7 +14,7 @@ import onnx
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
-from ...core.dtypes import Array
+from ...ir.dtypes import Array
 from .node import fixed_shape
 from .values import Unconvertible
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dtypes import Array
 from ...core.errors import Refusal, UsageError
-from ...core.tensor import Tensor
+from ...ir.dtypes import Array
+from ...ir.tensor import Tensor
 from ...model import check_host_memory
 from ...planner.groups import Group, Plan
 from ...suite.collection import single_case

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from ...core.dtypes import Array, DType
-from ...core.tensor import Shape
+from ...ir.dtypes import Array, DType
+from ...ir.tensor import Shape
 from . import build
 from .values import Unconvertible, Value
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.dtypes import DType
 from ...core.ordering import sources_first
+from ...ir.dtypes import DType
 from .build import apply, constant
 from .patterns.masks import HIDING
 from .sensitivity import Sensitivity, is_view

@@ -7,8 +7,8 @@ from typing import Any
 import onnx
 from google.protobuf.message import DecodeError
 
-from ...core.dtypes import DType
 from ...core.errors import UsageError, suggestion
+from ...ir.dtypes import DType
 from ...workload.lfs import check_not_lfs_pointer
 from .build import checked
 from .external_data import load_external_data

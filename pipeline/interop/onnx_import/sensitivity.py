@@ -11,7 +11,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ...core.dtypes import Array, DType
+from ...ir.dtypes import Array, DType
 from ...ops import OPERATORS
 from ...ops.views import View
 from .values import CONSTANT, INPUT, Value, ordered

@@ -11,7 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from ...core import limits
-from ...core.dtypes import Array, DType
+from ...ir.dtypes import Array, DType
 from . import folding
 from .build import reshape
 from .converters import CONVERTERS

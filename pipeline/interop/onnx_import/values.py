@@ -6,9 +6,9 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...core.dtypes import Array, DType
 from ...core.ordering import sources_first
-from ...core.tensor import Shape
+from ...ir.dtypes import Array, DType
+from ...ir.tensor import Shape
 
 INPUT = "input"
 CONSTANT = "constant"

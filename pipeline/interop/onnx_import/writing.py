@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dtypes import Array, DType
-from ...core.tensor import Tensor
+from ...ir.dtypes import Array, DType
+from ...ir.tensor import Tensor
 from ...ops import OPERATORS
 from ...ops.pointwise import Pointwise
 from ...workload.cases import PREVIOUS

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from onnx import TensorProto
 
-from ....core.dtypes import DType
+from ....ir.dtypes import DType
 from ....ops import OPERATORS
 from ..build import add, cast, compare, constant, div, elementwise, is_nan, mul, reshape, sub, where, widened
 from ..node import Node

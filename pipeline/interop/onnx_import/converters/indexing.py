@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ....core.dtypes import Array, DType
-from ....core.tensor import Shape
+from ....ir.dtypes import Array, DType
+from ....ir.tensor import Shape
 from ..build import add, along, apply, cast, compare, constant, elementwise, expand, mul, reduce, reshape, take, where
 from ..node import Node
 from ..values import Unconvertible, Value

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....core.dtypes import DType
+from ....ir.dtypes import DType
 from .. import build
 from ..build import constant, reshape, take, transpose, where
 from ..node import Node, fixed_shape, within

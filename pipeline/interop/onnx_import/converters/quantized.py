@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from ....core.dtypes import DType
+from ....ir.dtypes import DType
 from ..build import along, apply, cast, compare, constant, div, elementwise, mul, reduce, reshape, sub, take, where
 from ..node import Node
 from ..values import Unconvertible, Value

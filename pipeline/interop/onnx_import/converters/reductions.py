@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ....core.dtypes import DType
+from ....ir.dtypes import DType
 from .. import build
 from ..build import add, along, cast, compare, div, elementwise, is_nan, mul, reduce, reshape, sub, where, widened
 from ..node import Node, dtype_of, within

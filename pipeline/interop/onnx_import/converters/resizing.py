@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ....core.dtypes import Array, DType
+from ....ir.dtypes import Array, DType
 from ..build import add, along, apply, cast, constant, mul, take, widened
 from ..node import Node, within
 from ..values import Unconvertible, Value

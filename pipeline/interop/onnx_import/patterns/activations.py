@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....core.dtypes import Array, DType
+from ....ir.dtypes import Array, DType
 from ....ops import OPERATORS
 from ....ops.pointwise import Pointwise
 from ..build import apply

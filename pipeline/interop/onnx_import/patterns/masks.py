@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....core.dtypes import DType, to_f32
 from ....core.ordering import sources_first
-from ....core.tensor import Shape
+from ....ir.dtypes import DType, to_f32
+from ....ir.tensor import Shape
 from ..build import add, apply, cast, constant, elementwise, expand, mul, reduce, reshape, where
 from ..values import CONSTANT, EXPAND, INPUT, Value
 from .rewriting import Rewriter

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ....core.dtypes import DType
+from ....ir.dtypes import DType
 from ..build import add, along, apply, cast, expand, mul, reshape
 from ..values import CONSTANT, Value
 

@@ -1,0 +1,168 @@
+{# A strip of ROWS rows of lhs is reached in one of three ways:
+   direct  Its rows lie in memory as the register tile reads them.
+   runs    Each row lies in runs, as a window's taps do. The strip is a table of their addresses.
+   copied  A hook fills a private array.
+   A block of rhs is packed in panels: once beforehand if it is constant, and otherwise here. #}
+{% include "include/frame.cl" %}
+{% set direct, runs = lhs.way == "direct", lhs.way == "runs" %}
+{% set whole_k = tile.block_k >= problem.k.size %}
+{% set last_rows = problem.m.size % tile.rows %}
+{# Pairs of 16-bit values leave no register to spare, and an odd step left over by unrolling spills some. #}
+{% set unroll = 4 if arithmetic.dot.terms != 2 else 2 - problem.k.size % 2 %}
+#define ROWS {{ tile.rows }}
+#define VECTORS {{ tile.vectors }}
+#define PANEL (VECTORS * LANES)
+#define BLOCK_M {{ tile.block_m }}
+#define BLOCK_N {{ tile.block_n }}
+#define BLOCK_K {{ tile.block_k }}
+#define BLOCKS_M ((M + BLOCK_M - 1) / BLOCK_M)
+#define BLOCKS_N ((N + BLOCK_N - 1) / BLOCK_N)
+#define SUMS_PER_ROW (BLOCK_N / LANES)
+{% if direct %}
+#define LHS_SPACE __global
+#define LHS_STRIDE {{ lhs.stride }}
+{% elif runs %}
+{% set whole_runs = whole_k or tile.block_k % lhs.run == 0 %}
+#define RUN {{ lhs.run }}
+typedef __global const scalar *run_at;
+{% else %}
+#define LHS_SPACE __private
+#define LHS_STRIDE ((BLOCK_K + 15) / 16 * 16 + 16)
+{% endif %}
+#define RHS_SPACE {{ "__global" if packed_rhs else "__private" }}
+
+/* prefetch() does nothing on PoCL. */
+#if defined(__x86_64__) || defined(__aarch64__)
+#define FETCH(address) __builtin_prefetch((const void *)(address), 0, 2)
+#else
+#define FETCH(address)
+#endif
+{% if fetches_ahead %}
+/* With few rows, the first strip would wait for rhs to come from memory. So each fetches its share of the next block. */
+{% set strips = -(-tile.block_m // tile.rows) %}
+#define AHEAD_BYTES {{ -(-tile.vectors * tile.lanes * 4 // strips) }}
+{% endif %}
+
+{% for rows in [tile.rows, last_rows] if rows %}
+/* The register tile. */
+INLINE void multiply_{{ rows }}_rows({{ "const run_at" if runs else "LHS_SPACE const scalar" }} *lhs, RHS_SPACE const vec *panel, index first_k,
+                            index depth, vec *sums{{ ", size_t ahead" if fetches_ahead }}) {
+  vec tile[{{ rows }}][VECTORS];
+  #pragma unroll
+  for (int i = 0; i < {{ rows }} * VECTORS; i++)
+    tile[i / VECTORS][i % VECTORS] = first_k == 0 ? (vec)(0) : sums[i / VECTORS * SUMS_PER_ROW + i % VECTORS];
+{% if runs %}
+  #pragma unroll 1
+  for (index done = 0, length; done < depth; done += length, panel += length * VECTORS, lhs += ROWS) {
+    length = {{ "RUN" if whole_runs else "MIN(RUN - (first_k + done) % RUN, depth - done)" }};
+{% endif %}
+  #pragma unroll {{ unroll }}
+  for (index k = 0; k < {{ "length" if runs else "depth" }}; k++) {
+{% if fetches_ahead %}
+    FETCH(ahead += AHEAD_BYTES);
+{% endif %}
+    #pragma unroll
+    for (int i = 0; i < {{ rows }}; i++) {
+      const vec left = lhs{{ "[i][k]" if runs else "[i * (index)LHS_STRIDE + k]" }};
+      #pragma unroll
+      for (int j = 0; j < VECTORS; j++) tile[i][j] = multiply_add(left, panel[k * VECTORS + j], tile[i][j]);
+    }
+  }
+{% if runs %}
+  }
+{% endif %}
+  #pragma unroll
+  for (int i = 0; i < {{ rows }} * VECTORS; i++)
+    sums[i / VECTORS * SUMS_PER_ROW + i % VECTORS] = tile[i / VECTORS][i % VECTORS];
+}
+
+{% endfor %}
+{% if runs %}
+/* Fills one row's column of the table, for `depth` terms from `k`. The first run may begin part of the way in. */
+INLINE void find_runs(PARAMETERS, run_at *found, index batch, index m, index k, index depth) {
+  run_at *next = found;
+  for (index run = k / RUN; run * RUN < k + depth; run++, next += ROWS)
+{% set address = "(__global const scalar *)%s + (%s)" % (lhs.address.pointer, lhs.address.offset) %}
+{% if lhs.address.inside %}
+    *next = {{ lhs.address.inside }} ? {{ address }} : (run_at){{ lhs.zeros }};
+{% else %}
+    *next = {{ address }};
+{% endif %}
+  *found += k % RUN;
+}
+
+{% endif %}
+/* A block of rhs stays in the L2 cache, cut into panels, while strips of lhs pass through the L1 cache. */
+KERNEL {
+  const index item = get_global_id(0), batch = item / (BLOCKS_M * BLOCKS_N);
+  const index first_m = item % BLOCKS_M * BLOCK_M, end_m = MIN(first_m + BLOCK_M, M);
+  const index first_n = item / BLOCKS_M % BLOCKS_N * BLOCK_N;
+  const index panels = (MIN(BLOCK_N, N - first_n) + PANEL - 1) / PANEL;
+  vec block_sums[{{ "ROWS" if whole_k else "BLOCK_M" }} * SUMS_PER_ROW];
+
+  for (index k = 0; k < K; k += BLOCK_K) {
+    const index depth = MIN(BLOCK_K, K - k);
+{% if packed_rhs %}
+    __global const vec *rhs = (__global const vec *)({{ packed_rhs.pointer }} + {{ packed_rhs.offset }}) + first_n / LANES * K + k * VECTORS;
+    const index panel_stride = K * VECTORS;
+{% else %}
+    /* The odd stride keeps the panels in different cache sets. */
+    const index panel_stride = (BLOCK_K | 1) * VECTORS;
+    vec rhs[BLOCK_N / PANEL * (BLOCK_K | 1) * VECTORS];
+{% if rhs_by_column %}
+    for (index p = 0; p < panels; p++)
+      for (int j = 0; j < VECTORS; j++)
+        for (index step = 0; step < depth; step++)
+{% else %}
+    for (index step = 0; step < depth; step++)
+      for (index p = 0; p < panels; p++)
+        for (int j = 0; j < VECTORS; j++)
+{% endif %}
+          rhs[p * panel_stride + step * VECTORS + j] =
+              load_rhs(TENSORS, batch, k + step, first_n + p * PANEL + j * LANES);
+{% endif %}
+
+    for (index m = first_m; m < end_m; m += ROWS) {
+      const index rows = MIN(ROWS, M - m);
+      vec *sums = block_sums{{ "" if whole_k else " + (m - first_m) * SUMS_PER_ROW" }};
+{% if direct %}
+      __global const scalar *lhs = (__global const scalar *){{ lhs.address.pointer }} + {{ lhs.address.offset }};
+{% elif runs %}
+      run_at lhs[(BLOCK_K / RUN + 2) * ROWS];
+      for (index i = 0; i < rows; i++) find_runs(TENSORS, lhs + i, batch, m + i, k, depth);
+{% else %}
+      scalar lhs[ROWS * LHS_STRIDE] __attribute__((aligned(64)));
+      for (index i = 0; i < rows; i++)
+        for (index step = 0; step < depth; step += {{ lhs.lanes }})
+          *({{ vector(scalar, lhs.lanes) }} *)(lhs + i * LHS_STRIDE + step) = load_lhs(TENSORS, batch, m + i, k + step);
+{% endif %}
+      for (index p = 0; p < panels; p++) {
+{% if direct and tile.block_k <= 256 %}
+        /* Rows this short end before the hardware would fetch ahead. */
+        for (int i = ROWS; i < 2 * ROWS; i++)
+          for (index step = p * 16; step < depth; step += panels * 16)
+            FETCH((size_t)lhs + (i * (index)LHS_STRIDE + step) * 4);
+{% endif %}
+{% if fetches_ahead %}
+        /* The next block is further along K, or the first of the next work item. */
+        const index next = k + BLOCK_K < K ? BLOCK_K * VECTORS : BLOCK_N / LANES * K - k * VECTORS;
+        const size_t ahead = (size_t)rhs + (p * panel_stride + next) * sizeof(vec) + (m - first_m) / ROWS * depth * AHEAD_BYTES;
+{% endif %}
+{% if last_rows %}
+        if (rows < ROWS) multiply_{{ last_rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS{{ ", ahead" if fetches_ahead }});
+        else
+{% endif %}
+        multiply_{{ tile.rows }}_rows(lhs, rhs + p * panel_stride, k, depth, sums + p * VECTORS{{ ", ahead" if fetches_ahead }});
+      }
+      if (k + BLOCK_K < K) continue;
+      #pragma unroll 1
+      for (index i = 0; i < rows; i++)
+        #pragma unroll 1
+        for (index j = 0; j < panels * VECTORS; j += {{ together }}) {
+          const vec *at = sums + i * SUMS_PER_ROW + j;
+          finish(TENSORS, batch, m + i, first_n + j * LANES,
+                 ({{ vector(scalar, lanes * together) }})({% for v in range(together) %}at[{{ v }}]{{ "" if loop.last else ", " }}{% endfor %}));
+        }
+    }
+  }
+}

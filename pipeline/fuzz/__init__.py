@@ -1,0 +1,1 @@
+"""Random workloads, and the reduction of those that fail."""

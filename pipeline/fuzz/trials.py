@@ -1,0 +1,123 @@
+"""A trial is a workload, with all else that decides which kernels it gets."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..case import check_case, run_case
+from ..core.device import DeviceInfo
+from ..core.errors import Code, WorkloadError
+from ..core.files import replacing
+from ..core.results import CaseResult, Status
+from ..generator.strategies import Strategy, candidates
+from ..ir.computation import Computation
+from ..planner.graph import build_graph
+from ..runner.records import tuned_choice
+from ..suite.collection import every_entry
+from ..workload.arrays import HUB_PREFIX
+from ..workload.cases import Case, Overrides, Workload
+from ..workload.source import Place, Source
+from ..workload.validation import validate
+from ..workload.writer import to_text
+from .poses import POSES, posing
+
+if TYPE_CHECKING:
+    from ..runner.device import Device
+
+VARIANT_KEY = "x-fuzz"
+_VARIANT = {
+    "type": "object",
+    "properties": {"pose": {"enum": list(POSES)}, "choice": {"type": "integer"}, "fuse": {"type": "boolean"}},
+    "additionalProperties": False,
+}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """How a trial departs from a plain run."""
+
+    pose: str | None = None
+    choice: int | None = None
+    """Seeds the draw among the legal strategies and settings."""
+    fuse: bool = True
+
+    @staticmethod
+    def of(source: Source) -> Variant:
+        entry = source.data.get(VARIANT_KEY) or {}
+        if problems := validate(entry, _VARIANT, Place(source, (VARIANT_KEY,)), VARIANT_KEY):
+            raise WorkloadError(problems)
+        return Variant(**entry)
+
+    def departures(self) -> dict[str, Any]:
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default}
+
+    def choose(self, computation: Computation, device: DeviceInfo) -> Strategy:
+        """Ranks by hash, so that the choice survives changes to a workload for as long as it stays legal."""
+        legal = candidates(computation, device)
+        return min(legal, key=lambda strategy: (self._rank(strategy.name), self._rank(repr(strategy))))
+
+    def _rank(self, text: str) -> bytes:
+        return hashlib.sha256(f"{self.choice}:{text}".encode()).digest()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`workload` has no sweep, and its files are relative to `folder`."""
+
+    name: str
+    workload: Mapping[str, Any]
+    variant: Variant = Variant()
+    folder: Path = field(default_factory=Path)
+
+    def case(self) -> Case:
+        return Workload(Source(self.name, dict(self.workload), self.folder)).case({}, Overrides())
+
+    def run(self, device: Device) -> CaseResult:
+        variant = self.variant
+        posed = posing(device, variant.pose) if variant.pose else device
+        # Never the default, under which a kernel that does not build would give way unnoticed.
+        choose = tuned_choice if variant.choice is None else variant.choose
+        return run_case(self.case(), lambda: posed, variant.fuse, repeat=1, choose=choose).result
+
+    def is_valid(self) -> bool:
+        try:
+            return check_case(self.case()).result.code is None
+        except WorkloadError:
+            return False
+
+    def save(self, path: Path) -> None:
+        departures = self.variant.departures()
+        workload = {**self.workload, **({VARIANT_KEY: departures} if departures else {})}
+        with replacing(path) as file:
+            file.write(to_text(self._seen_from(path.parent, workload)).encode())
+
+    def _seen_from(self, folder: Path, value: Any) -> Any:
+        """With the paths of its files leading from another folder."""
+        if not isinstance(value, dict):
+            return value
+        moved = {key: self._seen_from(folder, item) for key, item in value.items()}
+        if isinstance(name := value.get("file"), str) and not name.startswith((HUB_PREFIX, "$", "~", "/")):
+            moved["file"] = os.path.relpath((self.folder / name).resolve(), folder.resolve())
+        return moved
+
+
+def read_trials(file: Path, overrides: Overrides) -> Iterator[Trial]:
+    """Each case of a workload, without `expect.known_failure`. Raises WorkloadError or UsageError."""
+    for entry in every_entry(file, overrides):
+        case = entry.case()
+        build_graph(case)
+        source = case.place.source
+        workload = entry.workload.alone(entry.swept, overrides)
+        workload.get("expect", {}).pop("known_failure", None)
+        yield Trial(case.id, workload, Variant.of(source), source.folder)
+
+
+def is_finding(result: CaseResult) -> bool:
+    """A trial is valid, so any refusal is a fault, except one for a device's limits."""
+    is_refused = result.status is Status.INVALID and result.code is not Code.LIMIT
+    return is_refused or result.status in (Status.FAILED, Status.ERROR)

@@ -1,0 +1,1 @@
+"""Turns expressions into OpenCL C: syntax, hooks and templates."""

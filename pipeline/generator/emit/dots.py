@@ -1,0 +1,73 @@
+"""The ways to multiply and add in a main loop, and the trial that finds which one a device has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...ir.expr import Kind
+from . import templates
+
+
+@dataclass(frozen=True)
+class Dot:
+    """A `multiply_add` in kernels/include/dots/, whose every 32-bit lane holds `terms` values."""
+
+    name: str
+    terms: int
+    lanes: int = 0
+    """The one vector width that it serves; 0 for any."""
+    condition: str = ""
+    """What a compiler that offers it defines."""
+    signed: tuple[bool, bool] | None = None
+    """Which operands' bytes must be signed, if it cannot take either."""
+    extension: str | None = None
+    """One that the device must list. Some compilers define every extension's macro."""
+
+    @property
+    def header(self) -> str:
+        return templates.text(f"include/dots/{self.name}.h")
+
+
+PLAIN = Dot("plain", 1)
+BYTES = Dot("bytes", 4)
+INSTRUCTIONS = (
+    Dot("vnni512", 4, 16, "defined(__AVX512VNNI__) && __clang_major__ < 22", (False, True)),
+    Dot("pmaddwd512", 2, 16, "defined(__AVX512BW__)"),
+    Dot("pmaddwd256", 2, 8, "defined(__AVX2__) && !defined(__AVX512F__)"),
+    Dot("sdot", 4, 4, "defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)", (True, True)),
+    Dot("dp4a", 4, 4, "defined(__NV_CL_C_VERSION)"),
+    Dot("arm_dot", 4, 4, "defined(cl_arm_integer_dot_product_int8)", (True, True), "cl_arm_integer_dot_product_int8"),
+)
+"""The fastest first."""
+BY_NAME = {dot.name: dot for dot in (BYTES, *INSTRUCTIONS)}
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """How one kernel's main loop computes."""
+
+    kind: Kind
+    dot: Dot = PLAIN
+    signed: tuple[bool, bool] = (True, True)
+
+
+TRIAL_WORDS = (0xFFFE80FD, 0x7F7E8180)
+"""Large enough to show an instruction that saturates, or that takes other signs."""
+
+
+def worth_trying(extensions: Sequence[str]) -> list[Dot]:
+    return [dot for dot in INSTRUCTIONS if dot.extension in (None, *extensions)]
+
+
+def trial_source(dots: Sequence[Dot]) -> str:
+    return templates.render("include/trial", dots=[(dot, dot.header) for dot in dots])
+
+
+def trial_result(dot: Dot) -> int:
+    lhs_signed, rhs_signed = (True, True) if dot.terms == 2 else dot.signed or (False, True)
+    lhs, rhs = (
+        np.array([word], "<u4").view(f"<{'i' if signed else 'u'}{4 // dot.terms}").astype(np.int64)
+        for word, signed in zip(TRIAL_WORDS, (lhs_signed, rhs_signed), strict=True)
+    )
+    return int(lhs @ rhs) % 2**32

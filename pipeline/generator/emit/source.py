@@ -1,0 +1,113 @@
+"""Puts one launch's source together: a strategy's template, its hooks and the helpers that they call."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...core.device import DeviceInfo
+from ...core.errors import Unsupported
+from ...ir import expr
+from ...ir.computation import Contraction
+from ...ir.expr import Accumulator, Expr, Load, Store
+from ...ir.index import Index, Var
+from ...ir.tensor import Image, Tensor
+from ..program import Launch
+from . import primitives, syntax, templates
+from .dots import Arithmetic
+from .hooks import Access, Hook
+
+# Leaves room for offsets that run past a tensor's end before a bound stops them.
+_MOST_FOR_INT_INDEX = 2**30
+
+
+@dataclass(frozen=True)
+class Address:
+    """A load that a main loop makes itself, spelt in the names of its coordinates."""
+
+    pointer: str
+    offset: str
+    inside: str
+    """The condition without which the value is zero, and memory must not be touched. Empty if it always holds."""
+
+
+class LaunchBuilder:
+    """Collects hooks, then fills a template. Tensors are named by position, so no user's text gets in."""
+
+    def __init__(self, device: DeviceInfo) -> None:
+        self._device = device
+        self._arguments: dict[Tensor, str] = {}
+        self._writes: dict[Tensor, None] = {}
+        self._helpers: dict[tuple[str, int], None] = {}
+        self._hooks: list[str] = []
+        self._main_loop: dict[str, object] = {}
+        self._largest_index = 0
+        """Views and padding let coordinates and offsets outgrow every stored tensor."""
+
+    def pointer(self, tensor: Tensor) -> str:
+        return self._arguments.setdefault(tensor, f"t{len(self._arguments)}")
+
+    def written(self, tensor: Tensor) -> str:
+        self._writes[tensor] = None
+        return self.pointer(tensor)
+
+    def address(self, load: Load) -> Address:
+        self._make_room_for(expr.indices([load]))
+        return Address(self.pointer(load.tensor), syntax.index(load.offset), syntax.condition(load.bounds))
+
+    def compute(self, problem: Contraction | None, arithmetic: Arithmetic, lanes: int) -> None:
+        """Gives the template any product's sizes, the types `scalar` and `vec`, and `multiply_add`."""
+        scalar = syntax.OUTSIDE_HOOKS[arithmetic.kind]
+        self._main_loop = {"problem": problem, "arithmetic": arithmetic, "scalar": scalar, "lanes": lanes}
+
+    def load(self, name: str, value: Expr, access: Access, beyond: float = 0) -> None:
+        self._make_room_for(expr.indices([value]))
+        self._hooks.append(self._hook(access).load(name, value, beyond))
+
+    def function(self, name: str, value: Expr, lanes: int, takes: Sequence[Accumulator]) -> None:
+        """A hook without coordinates."""
+        self.load(name, value, Access((), Var("lanes", lanes), lanes, takes=takes))
+
+    def finish(self, name: str, stores: Sequence[Store], access: Access) -> None:
+        self._writes.update(dict.fromkeys(store.tensor for store in stores))
+        self._make_room_for(expr.store_indices(stores))
+        self._hooks.append(self._hook(access).finish(name, stores))
+
+    def _make_room_for(self, indices: Iterable[Index]) -> None:
+        self._largest_index = max([self._largest_index, *(index.magnitude for index in indices)])
+
+    def _hook(self, access: Access) -> Hook:
+        self._make_room_for(var.index for var in access.coordinates)
+        return Hook(access, self._device, self.pointer, self._helper)
+
+    def _helper(self, name: str, lanes: int) -> str:
+        self._helpers.update({(each, lanes): None for each in (*primitives.HELPER_NEEDS.get(name, ()), name)})
+        return f"{name}_x{syntax.suffix(lanes)}"
+
+    def launch(self, template: str, entry: str, groups: Sequence[int], group_size: int, **values: Any) -> Launch:
+        """Runs `groups` work-groups per dimension, each with `group_size` items along the first."""
+        is_large = max(self._largest_index, *(tensor.size for tensor in self._arguments)) > _MOST_FOR_INT_INDEX
+        if is_large and not self._device.has_int64:
+            raise Unsupported(f"{self._device.name} has no 64-bit integers, which tensors of this size need")
+        source = templates.render(
+            template,
+            **values,
+            **self._main_loop,
+            entry=entry,
+            group_size=group_size,
+            index_type="long" if is_large or (self._device.is_cpu and self._device.has_int64) else "int",
+            has_int64=self._device.has_int64,
+            parameters=[self._parameter(tensor, name) for tensor, name in self._arguments.items()],
+            arguments=list(self._arguments.values()),
+            helpers=[(lanes, templates.text(f"include/math/{name}.h")) for name, lanes in self._helpers],
+            hooks=self._hooks,
+            reads_images=any(isinstance(tensor, Image) for tensor in self._arguments),
+        )
+        global_size = (groups[0] * group_size, *groups[1:])
+        local_size = (group_size, *[1] * (len(groups) - 1))
+        return Launch(entry, source, tuple(self._arguments), tuple(self._writes), global_size, local_size)
+
+    def _parameter(self, tensor: Tensor, name: str) -> str:
+        if isinstance(tensor, Image):
+            return f"{'__write_only' if tensor in self._writes else '__read_only'} image2d_t {name}"
+        const = "" if tensor in self._writes else "const "
+        return f"__global {const}{syntax.STORAGE[tensor.dtype]} *{name}"

@@ -1,0 +1,84 @@
+"""How types, literals and indices are spelt in OpenCL C."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from ...ir.dtypes import DType, to_f32
+from ...ir.expr import Bound, Kind
+from ...ir.index import Atom, Index, Var
+
+STORAGE = {
+    DType.F32: "float",
+    DType.F16: "half",
+    DType.S8: "char",
+    DType.U8: "uchar",
+    DType.S16: "short",
+    DType.S32: "int",
+}
+
+
+OUTSIDE_HOOKS = {Kind.FLOAT: "float", Kind.INT: "uint"}
+"""The types of a main loop, whose integer sums must wrap."""
+
+BUILT_IN_LANES = 8
+"""The most 32-bit lanes in a call of a built-in. On AMD's Zen 4, PoCL 3.0 compiles for AVX2 and links built-ins made
+for AVX-512, and the two pass vectors of 64 bytes differently. Operators on such vectors are right."""
+
+
+def suffix(lanes: int) -> str:
+    return str(lanes) if lanes > 1 else ""
+
+
+def vector(element: str, lanes: int) -> str:
+    return element + suffix(lanes)
+
+
+def lane(value: str, position: int, lanes: int) -> str:
+    return f"{value}.s{position:x}" if lanes > 1 else value
+
+
+def converted(value: str, element: str, lanes: int) -> str:
+    return f"CONVERT({element}{lanes}, {value})" if lanes > 1 else f"({element})({value})"
+
+
+def literal(value: float, kind: Kind) -> str:
+    if kind is Kind.INT:
+        # In C, -2147483648 is the negation of a long.
+        return "INT_MIN" if value == -(2**31) else str(int(value))
+    rounded = to_f32(value)
+    if math.isfinite(rounded):
+        # The shortest digits that read back as the same f32.
+        return f"{np.float32(rounded)!s}f"
+    return "NAN" if math.isnan(rounded) else "INFINITY" if rounded > 0 else "-INFINITY"
+
+
+def index(value: Index) -> str:
+    parts = [_term(atom, factor) for atom, factor in value.terms]
+    if value.constant or not parts:
+        parts.append(str(value.constant))
+    return " + ".join(parts).replace("+ -", "- ")
+
+
+def _term(atom: Atom, factor: int) -> str:
+    if not isinstance(atom, Var):
+        text = index(atom.of)
+        text = text if text.isidentifier() else f"({text})"
+        text += f" / {atom.divisor}" if atom.divisor > 1 else ""
+        text += f" % {atom.modulus}" if atom.modulus else ""
+    elif factor % atom.step:
+        text = f"{atom.name} / {atom.step}"
+    else:
+        text, factor = atom.name, factor // atom.step
+    return text if factor == 1 else f"{text} * {factor}"
+
+
+def condition(bounds: Iterable[Bound]) -> str:
+    tests = []
+    for bound in bounds:
+        if bound.never_holds:
+            return "false"
+        tests += [f"{index(bound.index)} >= 0"] if bound.index.low < 0 else []
+        tests += [f"{index(bound.index)} < {bound.limit}"] if bound.index.high >= bound.limit else []
+    return " && ".join(dict.fromkeys(tests))

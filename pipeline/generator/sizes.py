@@ -1,0 +1,40 @@
+"""The arithmetic of tile sizes, and the facts of GPUs that several strategies size by."""
+
+from ..core.device import DeviceInfo
+
+WARP = 32
+GPU_ACCESS_BYTES = 16
+"""The widest load or store."""
+GPU_ITEMS_PER_UNIT = 1024
+"""Enough loads in flight to cover the memory's latency."""
+
+
+def ceil_div(count: int, unit: int) -> int:
+    return -(-count // unit)
+
+
+def round_up(count: int, unit: int) -> int:
+    return ceil_div(count, unit) * unit
+
+
+def evened(count: int, most: int) -> int:
+    """The smallest size that cuts `count` into no more parts than `most` does."""
+    return ceil_div(count, ceil_div(count, most))
+
+
+def filled_parts(count: int, wanted: int) -> int:
+    """How many are not empty, if `count` is dealt out in `wanted` equal parts."""
+    return ceil_div(count, ceil_div(count, wanted))
+
+
+def power_of_two_below(limit: int) -> int:
+    """The largest power of two up to `limit`, and at least 1."""
+    return 1 << max(limit, 1).bit_length() - 1
+
+
+def power_of_two_above(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def group_size_up_to(most: int, device: DeviceInfo) -> int:
+    return power_of_two_below(min(device.max_work_group, most))

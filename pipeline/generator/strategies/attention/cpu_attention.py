@@ -1,0 +1,79 @@
+"""Attention on a CPU: both products in register tiles, with the softmax between them in the L1 cache."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ....core.device import DeviceInfo
+from ....ir.computation import Attention, Computation
+from ...emit.source import LaunchBuilder
+from ...program import Launch
+from ...sizes import ceil_div, evened, power_of_two_below, round_up
+from .online_softmax import BlockedAttention, Folded
+
+_STRIP_ROWS = 6
+_WIDEST = 64
+"""The most floats across a register tile."""
+_BLOCK_FLOATS = 64 * 1024
+"""For the rows' queries and sums, and as much again for the keys and values. All are on a thread's stack."""
+_PACKING_ROWS = 12
+"""What packing a block of keys and values costs, in rows of arithmetic."""
+
+
+@dataclass(frozen=True)
+class CpuAttention(BlockedAttention):
+    """The register tile is `rows` x `vectors` of the device's vectors."""
+
+    name = "cpu_attention"
+    rows: int
+    vectors: int
+    lanes: int
+
+    @classmethod
+    def runs_on(cls, device: DeviceInfo) -> bool:
+        return device.is_cpu
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not isinstance(computation, Attention):
+            return []
+        problem, lanes = Folded.of(computation), device.vector_lanes
+        keys = problem.key.size
+        rows = evened(problem.row.size, _STRIP_ROWS)
+        most = _BLOCK_FLOATS // (round_up(problem.depth.size, lanes) + round_up(problem.column.size, _WIDEST) + lanes)
+        if most < max(lanes, rows):
+            return []
+        widest = min(_WIDEST, most, round_up(keys, lanes))
+        vectors = power_of_two_below(min(device.vector_registers * 3 // 4 // rows, widest // lanes))
+        panel = vectors * lanes
+
+        def duration(tile: Self) -> float:
+            # Cores never run quite evenly, and under `causal` the blocks differ too.
+            waves = ceil_div(tile.groups(problem), device.compute_units) + (0.6 if computation.causal else 0.3)
+            return waves * (tile.block_rows + _PACKING_ROWS) / tile.parts * (1 if tile.parts == 1 else 1.2)
+
+        fewest = ceil_div(problem.row.size, most // rows * rows)
+        counts = range(fewest, fewest + 4 * device.compute_units)
+        heights = dict.fromkeys(round_up(ceil_div(problem.row.size, count), rows) for count in counts)
+        found = []
+        for wanted in (128, 256, 64):
+            block_keys = round_up(evened(keys, min(wanted, most) // panel * panel), panel)
+            tiles = [cls(height, block_keys, 1, rows, vectors, lanes) for height in heights]
+            # Less work than this does not repay a second launch.
+            if computation.flops * (1 + _PACKING_ROWS / problem.row.size) > 2**24:
+                tiles += tiles[0].splits(problem, 2 * device.compute_units)
+            found += sorted(dict.fromkeys(tiles), key=duration)[:2]
+        return list(dict.fromkeys(found))
+
+    def launches(self, computation: Attention, device: DeviceInfo, entry: str) -> list[Launch]:
+        problem = Folded.of(computation)
+        blocks = ceil_div(problem.row.size, self.block_rows)
+        problem, before = problem.without_costly({"k": blocks, "v": blocks}, device, entry)
+        needed = ceil_div(problem.column.size, self.lanes)
+        value_vectors = evened(needed, self.vectors)
+        builder = LaunchBuilder(device)
+        for operand, vectors in (("q", 1), ("k", 1), ("v", value_vectors)):
+            self.load(builder, problem, operand, self.lanes, vectors * self.lanes)
+        self.load_mask(builder, problem, self.lanes)
+        after = self.finish(builder, problem, self.lanes, self.lanes, device, entry)
+        values = self.template_values(problem) | {"value_vectors": value_vectors}
+        return [*before, builder.launch("attention/cpu_attention", entry, [self.groups(problem)], 1, **values), *after]

@@ -1,0 +1,1 @@
+"""Attention on NVIDIA's tensor cores, through inline PTX."""

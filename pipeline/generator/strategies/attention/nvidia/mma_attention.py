@@ -1,0 +1,108 @@
+"""f16 attention on the tensor cores of any NVIDIA card from Ampere on: mma.sync."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from .....core.device import DeviceInfo
+from .....ir.computation import Attention, Computation
+from .....ir.dtypes import DType
+from .....ir.expr import is_const
+from ....emit.source import LaunchBuilder
+from ....program import Launch
+from ....sizes import ceil_div, round_up
+from ....staging import operands
+from ...gemm.nvidia.mma import Mma
+from ..online_softmax import BlockedAttention, Folded
+
+_FRAGMENT = 16
+_CHUNK = 8
+"""The elements of one 16-byte copy."""
+_REGISTERS = 256
+_TILES = {
+    # block_rows, warp_rows, block_keys: the share of the best rate that the main loop reaches.
+    (128, 32, 64): 1.0,
+    (128, 32, 32): 0.94,
+    (128, 16, 64): 0.9,
+    (64, 16, 64): 0.89,
+    (64, 16, 32): 0.85,
+    (64, 16, 16): 0.7,
+    (32, 16, 64): 0.5,
+    (16, 16, 64): 0.3,
+    (16, 16, 32): 0.27,
+    (16, 16, 16): 0.2,
+}
+_WARPS_PER_UNIT = 8
+
+
+@dataclass(frozen=True)
+class MmaAttention(BlockedAttention):
+    """Each warp keeps `warp_rows` rows in its registers. With one of `stages`, k and v are fetched in turns."""
+
+    name = "mma_attention"
+    rounds_operands = True
+    warp_rows: int
+    stages: int
+
+    @property
+    def warps(self) -> int:
+        return self.block_rows // self.warp_rows
+
+    @classmethod
+    def runs_on(cls, device: DeviceInfo) -> bool:
+        return Mma.runs_on(device)
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not isinstance(computation, Attention) or not computation.halves:
+            return []
+        problem = Folded.of(computation)
+        rates = {
+            split: rate
+            for (block_rows, warp_rows, block_keys), rate in _TILES.items()
+            for stages in (2, 1)
+            if (tile := cls(block_rows, block_keys, 1, warp_rows, stages))._fits(problem, device)
+            for split in tile.splits(problem, _WARPS_PER_UNIT * device.compute_units // tile.warps)
+        }
+        return sorted(rates, key=lambda tile: tile._duration(problem, rates[tile], device))
+
+    def _fits(self, problem: Folded, device: DeviceInfo) -> bool:
+        depth, columns = (round_up(var.size, _FRAGMENT) for var in (problem.depth, problem.column))
+        # Beside its own register, a score needs room for its weight, and for a mask that the rows do not share.
+        per_score = 4 if problem.mask and operands.varies_with(problem.mask, problem.row) else 2
+        return (
+            self.block_rows < 2 * round_up(problem.row.size, _FRAGMENT)
+            and self.warp_rows * (depth // 2 + columns + per_score * self.block_keys) <= 32 * _REGISTERS
+            and self.stages * self.block_keys * (depth + columns + 2 * _CHUNK) * 2 <= device.local_bytes
+            and self.warps * 32 <= device.max_work_group
+        )
+
+    def _duration(self, problem: Folded, rate: float, device: DeviceInfo) -> float:
+        """A model of the busiest multiprocessor, in scores. One warp alone takes as long as two."""
+        keys = round_up(ceil_div(problem.key.size, self.parts), self.block_keys) + 64
+        groups = max(ceil_div(self.groups(problem), device.compute_units), 2 / self.warps)
+        return groups * self.block_rows * keys / rate + 16384 * (self.parts > 1)
+
+    def launches(self, computation: Attention, device: DeviceInfo, entry: str) -> list[Launch]:
+        problem, builder = Folded.of(computation), LaunchBuilder(device)
+        self.load(builder, problem, "q", 2, _FRAGMENT)
+        before, sides = [], []
+        for name, operand, along in (("k", problem.k, problem.depth), ("v", problem.v, problem.column)):
+            address = None
+            if operands.lies_in_units(operand, DType.F16, along, _CHUNK) and not operand.bounds:
+                address = builder.address(operand)
+            elif problem.row.size <= 2 * self.block_rows and not is_const(operand):
+                # Read so few times, it costs less to compute on its way through the registers than to store.
+                self.load(builder, problem, name, _CHUNK, _FRAGMENT)
+            else:
+                stored, launch = problem.stored(name, DType.F16, _CHUNK, device, entry)
+                address = builder.address(stored)
+                before.append(launch)
+            sides.append({"name": name, "along": along, "address": address})
+        self.load_mask(builder, problem, 2)
+        after = self.finish(builder, problem, 2, _FRAGMENT, device, entry)
+        values = self.template_values(problem) | {"sides": sides}
+        return [
+            *before,
+            builder.launch("attention/nvidia/mma_attention", entry, [self.groups(problem)], self.warps * 32, **values),
+            *after,
+        ]

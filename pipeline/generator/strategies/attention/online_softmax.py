@@ -1,0 +1,167 @@
+"""What the attention strategies share: rows against keys, the blocks of both, and keys cut into parts."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, Self
+
+from ....core.device import DeviceInfo
+from ....ir import expr
+from ....ir.computation import Attention, Map
+from ....ir.dtypes import DType
+from ....ir.expr import Accumulator, Expr, Kind, Load, Store
+from ....ir.index import Var
+from ...emit import syntax
+from ...emit.hooks import Access
+from ...emit.source import LaunchBuilder
+from ...program import Launch
+from ...sizes import ceil_div, filled_parts, round_up
+from ...staging import layouts, operands
+from ..base import Strategy
+from ..map.elementwise import Elementwise
+
+_MOST_PARTS = 64
+_FEWEST_KEYS_IN_A_PART = 128
+_CACHED_ELEMENTS = 2**23
+"""The keys and values that stay in the last cache while their rows are at work."""
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Attention with one `batch` per head of k and v. Its rows are the queries, each for every head that shares it."""
+
+    source: Attention
+    batch: Var
+    row: Var
+    key: Var
+    depth: Var
+    column: Var
+    q: Expr
+    k: Expr
+    v: Expr
+    mask: Expr | None
+    stores: tuple[Store, ...]
+
+    @classmethod
+    def of(cls, problem: Attention) -> Self:
+        shared, sharing = problem.shared.size, problem.head.size // problem.shared.size
+        batch, row = Var("batch", problem.batch.size * shared), Var("row", problem.query.size * sharing)
+        column = Var("column", problem.width.size)
+        places = {
+            problem.batch: batch.index // shared,
+            problem.shared: batch.index % shared,
+            problem.head: batch.index % shared * sharing + row.index % sharing,
+            problem.query: row.index // sharing,
+            problem.width: column.index,
+        }
+        q, k, v = (expr.substitute(operand, places) for operand in (problem.q, problem.k, problem.v))
+        mask = problem.mask and expr.substitute(problem.mask, places)
+        stores = expr.substitute_stores(problem.stores, places)
+        return cls(problem, batch, row, problem.key, problem.depth, column, q, k, v, mask, stores)
+
+    @property
+    def late_scale(self) -> float:
+        """What of the scale can wait until the row's maximum is subtracted, where it costs nothing."""
+        return self.source.scale if not self.mask and 2**-40 < self.source.scale < 2**40 else 1
+
+    def axes(self, operand: str) -> tuple[Var, Var]:
+        return {"q": (self.row, self.depth), "k": (self.key, self.depth), "v": (self.key, self.column)}[operand]
+
+    def stored(self, operand: str, dtype: DType, unit: int, device: DeviceInfo, entry: str) -> tuple[Load, Launch]:
+        """Writes an operand out, in rows that zeros pad to a multiple of `unit`."""
+        outer, inner = self.axes(operand)
+        padded = replace(inner, size=round_up(inner.size, unit))
+        value = expr.at_or_zero(getattr(self, operand), inner, padded.index)
+        made = layouts.as_matrices(value, self.batch, outer, padded, device, f"{entry}_{operand}", dtype)
+        return replace(made.load, offset=made.load.offset.substitute({padded: inner.index})), made.launch
+
+    def without_costly(self, repeats: Mapping[str, int], device: DeviceInfo, entry: str) -> tuple[Self, list[Launch]]:
+        """Stores each costly operand first, if the main loop would read it more than once."""
+        costly = [name for name, count in repeats.items() if count > 1 and operands.is_costly(getattr(self, name))]
+        made = {name: self.stored(name, DType.F32, 1, device, entry) for name in costly}
+        loads: dict[str, Any] = {name: load for name, (load, _) in made.items()}
+        return replace(self, **loads), [launch for _, launch in made.values()]
+
+
+@dataclass(frozen=True)
+class BlockedAttention(Strategy):
+    """A work-group takes `block_rows` rows through one of `parts` stretches of the keys, `block_keys` at a time."""
+
+    block_rows: int
+    block_keys: int
+    parts: int
+
+    def groups(self, problem: Folded) -> int:
+        return problem.batch.size * ceil_div(problem.row.size, self.block_rows) * self.parts
+
+    def splits(self, problem: Folded, wanted_groups: int) -> list[Self]:
+        """With the keys in enough parts to fill the device; and then in half and in twice as many."""
+        blocks = ceil_div(problem.key.size, self.block_keys)
+        most = min(max(problem.key.size // _FEWEST_KEYS_IN_A_PART, 1), _MOST_PARTS)
+        best = min(wanted_groups // self.groups(problem), most)
+        counts = (min(max(count, 1), most) for count in (best, best // 2, best * 2))
+        none_empty = dict.fromkeys(filled_parts(blocks, count) for count in counts)
+        return [replace(self, parts=parts) for parts in none_empty]
+
+    def load(self, builder: LaunchBuilder, problem: Folded, operand: str, lanes: int, tile: int) -> None:
+        """Gives the template `load_q`, `load_k` or `load_v`. It may read on to the end of a `tile` of a row."""
+        outer, inner = problem.axes(operand)
+        tiles = {outer: self.block_rows if operand == "q" else self.block_keys, inner: tile}
+        access = Access((problem.batch, outer, inner), inner, lanes, tiles)
+        builder.load(f"load_{operand}", getattr(problem, operand), access)
+
+    def load_mask(self, builder: LaunchBuilder, problem: Folded, lanes: int) -> None:
+        if problem.mask:
+            tiles = {problem.row: self.block_rows, problem.key: self.block_keys}
+            builder.load("load_mask", problem.mask, Access((problem.batch, *tiles), problem.key, lanes, tiles))
+
+    def finish(
+        self, builder: LaunchBuilder, problem: Folded, lanes: int, tile: int, device: DeviceInfo, entry: str
+    ) -> list[Launch]:
+        """Gives the template its hooks for the results, up to the end of a `tile`. Returns what joins the parts."""
+        part, row, column = Var("part", self.parts), problem.row, problem.column
+        stores, launches = problem.stores, []
+        if self.parts > 1:
+            stores, row_stores, joining = _in_parts(problem, part)
+            builder.finish("finish_row", row_stores, Access((part, problem.batch, row), row, 1, {row: self.block_rows}))
+            # There are few results, each with many loads: a GPU gets an item for each, in its smallest groups.
+            maps = Elementwise.candidates(joining, device)
+            joiner = maps[0] if device.is_cpu else replace(maps[-1], lanes=1)
+            launches = joiner.launches(joining, device, f"{entry}_join")
+        tiles = {row: self.block_rows, column: tile}
+        builder.finish("finish", stores, Access((part, problem.batch, row, column), column, lanes, tiles))
+        return launches
+
+    def template_values(self, problem: Folded) -> dict[str, object]:
+        """For kernels/attention/online_softmax.cl."""
+        source, batches = problem.source, problem.batch.size
+        cached_batches = _CACHED_ELEMENTS // (problem.key.size * (problem.depth.size + problem.column.size))
+        bands = (size for size in range(1, min(max(cached_batches, 1), 256) + 1) if batches % size == 0)
+        return {
+            "tile": self,
+            "folded": problem,
+            "part_keys": round_up(ceil_div(problem.key.size, self.parts), self.block_keys),
+            "band": max(bands) if source.causal else 1,
+            "early_scale": syntax.literal(source.scale if problem.late_scale == 1 else 1, Kind.FLOAT),
+            "to_log2": syntax.literal(problem.late_scale * math.log2(math.e), Kind.FLOAT),
+        }
+
+
+def _in_parts(problem: Folded, part: Var) -> tuple[tuple[Store, ...], Sequence[Store], Map]:
+    """The stores of a part's results, those of its rows' peaks and totals, and the mean that joins the parts."""
+    coordinates = (problem.batch, problem.row, problem.column)
+
+    def kept(name: str, axes: Sequence[Var]) -> tuple[Store, list[Expr]]:
+        element = layouts.scratch(f"{name} of each part", (part, *axes), DType.F32, problem.stores[0].tensor.const)
+        return layouts.store_at(element, Accumulator(Kind.FLOAT, name)), expr.unrolled(element, part)
+
+    result_store, results = kept("sum", coordinates)
+    (peak_store, peaks), (total_store, totals) = (kept(name, coordinates[:2]) for name in ("peak", "total"))
+    highest = reduce(partial(expr.apply, "max"), peaks)
+    factors = [expr.apply("exp", (peak - highest) * problem.late_scale) for peak in peaks]
+    weights = list(map(Expr.__mul__, factors, totals))
+    total = reduce(Expr.__add__, weights)
+    mean = reduce(Expr.__add__, map(Expr.__mul__, weights, results)) / total
+    stores = expr.substitute_stores(problem.stores, {}, accumulator=expr.apply("if_equal", total, 0, 0, mean))
+    return (result_store,), (peak_store, total_store), Map(coordinates, stores)

@@ -1,0 +1,226 @@
+"""Matrix products on a CPU: a register tile inside blocks that fit the caches."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self, TypeGuard
+
+from ....core.device import DeviceInfo
+from ....ir import expr
+from ....ir.computation import Computation, Contraction
+from ....ir.expr import Expr, Load
+from ....ir.index import Index, Var
+from ...emit.hooks import Access
+from ...emit.source import LaunchBuilder
+from ...program import Launch
+from ...sizes import ceil_div, round_up
+from ...staging import convolution, layouts, operands
+from ..base import Strategy
+from . import integers, split_k
+
+_RHS_BLOCK_FLOATS = 64 * 1024
+"""256 KiB, which leaves room for the other operand in a current L2 cache."""
+_PARTIAL_FLOATS = 64 * 1024
+_CACHED_LHS_ELEMENTS = 2**21
+_MOST_BLOCKS_PER_CORE = 8
+_WIDEST = 16
+"""The most lanes in a vector of OpenCL C."""
+_MOST_STREAMING_ROWS = 384
+_COLD_ROWS = 16
+"""The time in which a block of rhs comes from memory, in rows of arithmetic."""
+_SHORTEST_RUN = 3
+"""Shorter ones cost less to copy together than to find one by one."""
+
+
+@dataclass(frozen=True)
+class CpuBlocks(Strategy):
+    """A work item computes `block_m` x `block_n` results, `block_k` terms at a time.
+
+    Its register tile is `rows` x `vectors` of the device's vectors.
+    """
+
+    name = "cpu_blocks"
+    rows: int
+    vectors: int
+    lanes: int
+    block_m: int
+    block_n: int
+    block_k: int
+
+    @classmethod
+    def runs_on(cls, device: DeviceInfo) -> bool:
+        return device.is_cpu
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not isinstance(computation, Contraction):
+            return []
+        # Each tile leaves registers for one row of rhs and one element of lhs.
+        tiles = [(6, 4), (8, 3), (12, 2), (12, 1)] if device.vector_registers >= 32 else [(6, 2), (12, 1)]
+        m = computation.m.size
+
+        def cycles(tile: tuple[int, int]) -> float:
+            panels = ceil_div(computation.n.size, tile[1] * device.vector_lanes)
+            return _step_cycles(min(tile[0], m), tile[1]) / min(tile[0], m) * panels
+
+        best, *others = sorted(tiles, key=cycles)
+        # As (smaller, shallower). Smaller blocks suit a smaller L2 cache, which OpenCL does not report.
+        caches = [(1, 1), (1, 2), (2, 2), (1, 4), (2, 4)]
+        if m * computation.k.size > _CACHED_LHS_ELEMENTS and not computation.quantized:
+            # Shallow blocks are wide ones, so lhs is fetched from memory fewer times.
+            caches.insert(0, (1, 4))
+        found = [cls._blocked(computation, device, *best, *cache) for cache in caches]
+        if _streams(computation):
+            # The cache has to hold the next block too.
+            found.insert(0, cls._blocked(computation, device, _even_rows(m, *best), best[1], 2, 2, is_cold=True))
+        return list(dict.fromkeys(found + [cls._blocked(computation, device, *tile, 1, 1) for tile in others]))
+
+    @classmethod
+    def _blocked(
+        cls,
+        problem: Contraction,
+        device: DeviceInfo,
+        rows: int,
+        vectors: int,
+        smaller: int,
+        shallower: int,
+        is_cold: bool = False,
+    ) -> Self:
+        """The best blocks for a register tile, where rhs's is so many times `smaller` and `shallower` than the largest.
+
+        If it `is_cold`, rhs comes from memory, and a block with only some of the rows waits for it.
+        """
+        m, n, lanes = problem.m.size, problem.n.size, device.vector_lanes
+        terms = integers.dot_for(problem, device).terms
+        k = integers.length_in_words(problem, device)
+        rows, width = min(rows, m), vectors * lanes
+        deepest = _RHS_BLOCK_FLOATS // max(2 * width, 64) // shallower
+        run = convolution.group_channels(problem) // terms if problem.patches else 0
+        # A convolution's blocks end between taps where they can.
+        unit = run if 0 < run <= deepest and run % lanes == 0 else lanes
+        block_k = k if k <= deepest else _even_block(k, deepest, unit)
+        # What fetching a block costs, in rows and in columns of arithmetic.
+        rhs_cost = 3 if _packs_once(problem) else 16
+        lhs_cost = 2 if terms > 1 or run or _lies_in_rows(problem.lhs, problem.m, problem.k) else 12
+
+        def duration(block: tuple[int, int]) -> float:
+            items = problem.batch.size * ceil_div(m, block[0]) * ceil_div(n, block[1])
+            wait = _COLD_ROWS * block[0] / m if is_cold and block[0] < m else 0
+            each = (block[0] + rhs_cost + wait) * (block[1] + lhs_cost) * k + 30_000
+            # Cores never run quite evenly, which costs less with small blocks.
+            return each * (ceil_div(items, device.compute_units) + 0.3)
+
+        blocks = []
+        # The sums are on the thread's stack too, and with a short K they would outgrow the block of rhs.
+        widest = min(_RHS_BLOCK_FLOATS // smaller // block_k, _PARTIAL_FLOATS // rows)
+        for block_n in _block_sizes(n, widest, width, device):
+            tallest = m if block_k == k else _PARTIAL_FLOATS // block_n
+            blocks += [(block_m, block_n) for block_m in _block_sizes(m, tallest, rows, device)]
+        return cls(rows, vectors, lanes, *min(blocks, key=duration), block_k)
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        blocks_m, blocks_n = (
+            ceil_div(computation.m.size, self.block_m),
+            ceil_div(computation.n.size, self.block_n),
+        )
+        packs_once, widens = _packs_once(computation), integers.widens_weights(computation, device)
+        repeats = {"lhs": blocks_n, "rhs": 1 if packs_once or widens else blocks_m}
+        problem, arithmetic, launches = integers.in_words(computation, device, entry)
+        if problem.patches:
+            dtype, bordered = problem.lhs.kind.dtype, convolution.has_few_channels(problem)
+            problem, image = convolution.with_stored_image(problem, dtype, device, entry, bordered=bordered)
+            launches += image
+        problem, stored = split_k.without_costly_operands(problem, repeats, device, entry)
+        launches += stored
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        width = self.vectors * self.lanes
+        builder = LaunchBuilder(device)
+        lhs, zeros = _lhs_source(problem, self.lanes, builder, device)
+        launches += zeros
+        packed_rhs = None
+        if packs_once and not widens:
+            packed = layouts.in_panels(problem.rhs, batch, k, n, width, device, f"{entry}_pack")
+            launches.append(packed.launch)
+            start = packed.load.offset.substitute({n: Index(), k: Index()})
+            packed_rhs = builder.address(replace(packed.load, offset=start))
+        else:
+            builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: width}))
+        # An activation is one long chain of dependent steps. Finishing vectors together overlaps their chains.
+        together = math.gcd(self.vectors, _WIDEST // self.lanes)
+        builder.finish("finish", problem.stores, Access((batch, m, n), n, self.lanes * together, {n: width}))
+        builder.compute(problem, arithmetic, self.lanes)
+        values = {
+            "tile": self,
+            "lhs": lhs,
+            "packed_rhs": packed_rhs,
+            "fetches_ahead": bool(packed_rhs) and blocks_m == 1 and _streams(computation),
+            "together": together,
+            "rhs_by_column": operands.runs_along(problem.rhs, k),
+        }
+        return [*launches, builder.launch("gemm/cpu_blocks", entry, [blocks_m * blocks_n * batch.size], 1, **values)]
+
+
+def _lhs_source(
+    problem: Contraction, lanes: int, builder: LaunchBuilder, device: DeviceInfo
+) -> tuple[dict[str, object], list[Launch]]:
+    """Which of the template's three ways reaches a strip of lhs, with what that needs."""
+    lhs, m, k = problem.lhs, problem.m, problem.k
+    if _lies_in_rows(lhs, m, k):
+        return {"way": "direct", "address": builder.address(lhs), "stride": lhs.offset.stride(m)}, []
+    if isinstance(lhs, Load) and lhs.dtype.itemsize == 4 and (run := operands.run_length(lhs, k)) >= _SHORTEST_RUN:
+        first = expr.substitute(lhs, {k: Var("run", k.size // run).index * run})
+        assert isinstance(first, Load)
+        source: dict[str, object] = {"way": "runs", "address": builder.address(first), "run": run}
+        if not lhs.bounds:
+            return source, []
+        zeros = layouts.zeros(run, lhs.dtype, device)
+        return source | {"zeros": builder.pointer(zeros.load.tensor)}, [zeros.launch]
+    lanes = lanes if operands.runs_along(lhs, k) else 1
+    builder.load("load_lhs", lhs, Access((problem.batch, m, k), k, lanes))
+    return {"way": "copied", "lanes": lanes}, []
+
+
+def _step_cycles(rows: int, vectors: int) -> float:
+    """For one term of a register tile: its arithmetic, its loads, or the latency of an addition."""
+    return max(rows * vectors + (rows + vectors) / 8, rows + vectors, 8)
+
+
+def _even_rows(m: int, rows: int, vectors: int) -> int:
+    """One row fewer, if that saves a nearly empty last strip."""
+    whole, fewer = (
+        m // r * _step_cycles(r, vectors) + bool(m % r) * _step_cycles(m % r, vectors) for r in (rows, rows - 1)
+    )
+    return rows - 1 if fewer < 0.98 * whole else rows
+
+
+def _even_block(size: int, most: int, unit: int) -> int:
+    """The smallest multiple of `unit` that cuts `size` into as few blocks as `most` does."""
+    blocks = ceil_div(size, max(most // unit, 1) * unit if most < size else size)
+    return round_up(ceil_div(size, blocks), unit)
+
+
+def _block_sizes(size: int, most: int, unit: int, device: DeviceInfo) -> list[int]:
+    """Block sizes up to `most` that cut `size` evenly."""
+    fewest = ceil_div(size, _even_block(size, most, unit))
+    counts = range(fewest, min(fewest + _MOST_BLOCKS_PER_CORE * device.compute_units, ceil_div(size, unit)) + 1)
+    return list(dict.fromkeys(round_up(ceil_div(size, count), unit) for count in counts))
+
+
+def _packs_once(problem: Contraction) -> bool:
+    """A constant is packed ahead of the runs, unless the workload packed it, or it is broadcast and would grow."""
+    if operands.is_packed(problem.rhs):
+        return False
+    batches = problem.batch.size if operands.varies_with(problem.rhs, problem.batch) else 1
+    elements = batches * problem.k.size * problem.n.size
+    return expr.is_const(problem.rhs) and elements <= operands.stored_elements(problem.rhs)
+
+
+def _streams(problem: Contraction) -> bool:
+    """A model's weights seldom fit a cache. With this few rows, fetching them takes a good part of the time."""
+    return problem.m.size <= _MOST_STREAMING_ROWS and _packs_once(problem)
+
+
+def _lies_in_rows(lhs: Expr, m: Var, k: Var) -> TypeGuard[Load]:
+    """Whether the register tile can read the operand where it lies."""
+    if not (isinstance(lhs, Load) and lhs.dtype.itemsize == 4 and not lhs.bounds):
+        return False
+    return lhs.offset.stride(m) is not None and lhs.offset.stride(k) == min(k.size - 1, 1)

@@ -1,0 +1,172 @@
+"""Matrix-vector and few-row products. Their time is that of reading the large operand once.
+
+Which loop does so in order depends on how that operand lies, so there are two strategies. Few columns
+are few rows with the operands exchanged.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+from ....core.device import DeviceInfo
+from ....ir.computation import Computation, Contraction
+from ...emit.dots import Arithmetic
+from ...emit.hooks import Access
+from ...emit.source import LaunchBuilder
+from ...program import Launch
+from ...sizes import (
+    GPU_ACCESS_BYTES,
+    GPU_ITEMS_PER_UNIT,
+    ceil_div,
+    filled_parts,
+    group_size_up_to,
+    power_of_two_above,
+    power_of_two_below,
+    round_up,
+)
+from ...staging import operands
+from ..base import Strategy
+from . import split_k
+
+_MOST_ROWS = 8
+_TAKES = f"takes up to {_MOST_ROWS} rows or columns, and a large operand that runs along"
+_GPU_GROUP = 256
+
+
+def _oriented(problem: Contraction) -> Contraction:
+    return problem if problem.m.size <= problem.n.size else problem.transposed()
+
+
+def _is_served(problem: Contraction, along_k: bool) -> bool:
+    problem = _oriented(problem)
+    return problem.m.size <= _MOST_ROWS and operands.runs_along(problem.rhs, problem.k) == along_k
+
+
+def _parts(wanted: int, steps: int) -> int:
+    """Up to `wanted` stretches of K, none empty and none of only a few steps."""
+    return filled_parts(steps, max(min(wanted, steps // 4, 64), 1))
+
+
+@dataclass(frozen=True)
+class RowDots(Strategy):
+    """The large operand runs along K: each result is a dot product, shared by `team` work items."""
+
+    name = "row_dots"
+    lanes: int
+    columns: int
+    team: int
+    group_size: int
+    repeats: int
+    parts: int
+
+    @classmethod
+    def objection(cls, problem: Contraction) -> str | None:
+        return None if _is_served(problem, along_k=True) else f"{_TAKES} K"
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not isinstance(computation, Contraction) or cls.objection(computation):
+            return []
+        problem = _oriented(computation)
+        rows, n, k = problem.m.size, problem.n.size, problem.k.size
+        widest = device.vector_lanes if device.is_cpu else GPU_ACCESS_BYTES // operands.item_bytes(problem.rhs)
+        lanes = min(widest, power_of_two_above(k))
+        if device.is_cpu:
+            most = power_of_two_below(min(device.vector_registers * 3 // 4 // rows, 8))
+            choices = dict.fromkeys(min(max(columns, 1), n) for columns in (most, most // 2))
+            return [cls(lanes, c, 1, 1, min(ceil_div(2**16, c * k), ceil_div(n, c)), 1) for c in choices]
+        group_size = group_size_up_to(_GPU_GROUP, device)
+        found = []
+        for columns in dict.fromkeys(min(most, n) for most in (power_of_two_above(rows), 4, 2)):
+            wanted = ceil_div(GPU_ITEMS_PER_UNIT * device.compute_units, problem.batch.size * ceil_div(n, columns))
+            team = min(max(power_of_two_above(wanted), 32), power_of_two_below(ceil_div(k, 2 * lanes)), group_size)
+            found.append(cls(lanes, columns, team, group_size, 1, _parts(wanted // team, ceil_div(k, team * lanes))))
+        return found
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        problem = _oriented(computation)
+        block_n = self.columns * self.repeats * self.group_size // self.team
+        repeats = {"lhs": ceil_div(problem.n.size, self.columns), "rhs": 1}
+        problem, before = split_k.without_costly_operands(problem, repeats, device, entry)
+        problem = problem.with_zero_points_subtracted()
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        depth = round_up(ceil_div(k.size, self.parts), self.team * self.lanes)
+        split = split_k.split_sum(problem, self.parts, device, entry)
+        builder = LaunchBuilder(device)
+        padded_k = {k: depth * self.parts}
+        builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.lanes, padded_k))
+        builder.load("load_rhs", problem.rhs, Access((batch, k, n), k, self.lanes, {n: block_n} | padded_k))
+        builder.finish("finish", split.stores, Access((split.part, batch, m, n), n, 1, {n: block_n}))
+        groups = ceil_div(n.size, block_n) * batch.size * self.parts
+        builder.compute(problem, Arithmetic(problem.lhs.kind), self.lanes)
+        values = {"tile": self, "block_n": block_n, "part_depth": depth}
+        return [
+            *before,
+            builder.launch("gemm/row_dots", entry, [groups], self.group_size, in_vectors=device.is_cpu, **values),
+            *split.launches,
+        ]
+
+
+@dataclass(frozen=True)
+class RowSums(Strategy):
+    """The large operand runs along N: the results are weighted sums of its rows.
+
+    A work-group is `width` items across and `team` items down. Each holds `vectors` vectors per result
+    row, and adds `unroll` rows to them at a time.
+    """
+
+    name = "row_sums"
+    lanes: int
+    vectors: int
+    unroll: int
+    width: int
+    team: int
+    parts: int
+
+    @classmethod
+    def objection(cls, problem: Contraction) -> str | None:
+        return None if _is_served(problem, along_k=False) else f"{_TAKES} its other axis"
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+        if not isinstance(computation, Contraction) or cls.objection(computation):
+            return []
+        problem = _oriented(computation)
+        rows, k = problem.m.size, problem.k.size
+        lanes = min(device.vector_lanes if device.is_cpu else 4, power_of_two_above(problem.n.size))
+        vectors = ceil_div(problem.n.size, lanes)
+        if device.is_cpu:
+            # Long runs suit the prefetcher, so the sums live in the L1 cache and the cores share K.
+            blocks = ceil_div(vectors, 4096 // (rows * lanes))
+            wanted = min(ceil_div(2 * device.compute_units, blocks * problem.batch.size), k * problem.n.size // 2**17)
+            unrolls = dict.fromkeys(min(most, power_of_two_below(k)) for most in (8, 4))
+            return [cls(lanes, ceil_div(vectors, blocks), u, 1, 1, _parts(wanted, ceil_div(k, u))) for u in unrolls]
+        group_size = group_size_up_to(_GPU_GROUP, device)
+        found = []
+        for most in (8, 32, 4) if rows <= 4 else (32, 16, 8):
+            width = min(power_of_two_above(vectors), most, group_size)
+            team = min(group_size // width, power_of_two_above(k))
+            unroll = min(8 if rows <= 4 else 4, power_of_two_below(k // team))
+            items = problem.batch.size * round_up(vectors, width) * team
+            parts = _parts(GPU_ITEMS_PER_UNIT * device.compute_units // items, ceil_div(k, team * unroll))
+            found.append(cls(lanes, 1, unroll, width, team, parts))
+        return list(dict.fromkeys(found))
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        problem = _oriented(computation)
+        block_n = self.width * self.vectors * self.lanes
+        repeats = {"lhs": ceil_div(problem.n.size, self.vectors * self.lanes), "rhs": 1}
+        problem, before = split_k.without_costly_operands(problem, repeats, device, entry)
+        problem = problem.with_zero_points_subtracted()
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        depth = round_up(ceil_div(k.size, self.parts), self.team * self.unroll)
+        split = split_k.split_sum(problem, self.parts, device, entry)
+        builder = LaunchBuilder(device)
+        padded_k = {k: depth * self.parts}
+        builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.unroll, padded_k))
+        builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: block_n} | padded_k))
+        builder.finish("finish", split.stores, Access((split.part, batch, m, n), n, self.lanes, {n: block_n}))
+        groups = ceil_div(n.size, block_n) * batch.size * self.parts
+        builder.compute(problem, Arithmetic(problem.lhs.kind), self.lanes)
+        values = {"tile": self, "block_n": block_n, "part_depth": depth}
+        main = builder.launch("gemm/row_sums", entry, [groups], self.width * self.team, **values)
+        return [*before, main, *split.launches]

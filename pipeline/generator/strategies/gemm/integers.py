@@ -1,0 +1,203 @@
+"""Turns an 8-bit product into one of 32-bit words, which a dot-product instruction multiplies.
+
+The tiled main loops then need not know of integers. Zero points stay out of them:
+sum((a - za) * (b - zb)) = sum(a * b) - zb * sum(a) - za * (sum(b) - K * zb).
+"""
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from ....core.device import DeviceInfo
+from ....ir import expr
+from ....ir.computation import Contraction, Quantized
+from ....ir.dtypes import DType
+from ....ir.expr import Accumulator, Constant, Expr, Kind, Load, apply
+from ....ir.index import Var
+from ...emit import dots
+from ...emit.dots import Arithmetic, Dot
+from ...program import Launch
+from ...sizes import ceil_div
+from ...staging import convolution, layouts, operands
+from .gemv import RowDots, RowSums
+
+_WIDENING_ROWS = 64
+"""With fewer, widening a block of weights would take over a tenth of the time."""
+_PANEL = 16
+_ZERO = Constant(Kind.INT, 0)
+
+
+def dot_for(problem: Contraction, device: DeviceInfo) -> Dot:
+    if not problem.quantized:
+        return dots.PLAIN
+    # A CPU's plain 32-bit multiplication beats taking bytes apart. A GPU gains from the smaller tiles.
+    return dots.BY_NAME.get(device.integer_dot, dots.PLAIN if device.is_cpu else dots.BYTES)
+
+
+def widens_weights(problem: Contraction, device: DeviceInfo) -> bool:
+    """Stored in 16 bits, as the instruction takes them, 8-bit weights would fill twice the memory."""
+    return dot_for(problem, device).terms == 2 and expr.is_const(problem.rhs) and problem.m.size >= _WIDENING_ROWS
+
+
+def length_in_words(problem: Contraction, device: DeviceInfo) -> int:
+    """That of K in the main loop."""
+    terms = dot_for(problem, device).terms
+    return convolution.padded_terms(problem, terms) // terms
+
+
+@dataclass(frozen=True)
+class _Side:
+    """An operand whose values fit `dtype`, and the zero point that is yet to be subtracted. `kept` is m or n."""
+
+    name: str
+    value: Expr
+    kept: Var
+    dtype: DType
+    zero: Expr
+
+
+def in_words(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Contraction, Arithmetic, list[Launch]]:
+    """The product as its main loop runs it, and the launches to make first. Floats pass through."""
+    dot = dot_for(problem, device)
+    if dot is dots.PLAIN:
+        return problem.with_zero_points_subtracted(), Arithmetic(problem.lhs.kind), []
+    problem, image = _with_fitted_image(problem, dot, device, entry)
+    lhs, rhs = _sides(problem, dot)
+    corrected, sums = _corrected(problem, lhs, rhs, device, entry)
+    word = Var(problem.k.name, ceil_div(problem.k.size, dot.terms))
+    left, storing_left = _as_words(lhs, problem, word, dot, device, entry)
+    if widens_weights(problem, device):
+        right, storing_right = _widened_weights(problem, word, device, entry)
+    else:
+        right, storing_right = _as_words(rhs, problem, word, dot, device, entry)
+    launches = [*image, *sums, *storing_left, *storing_right]
+    signed = (lhs.dtype is not DType.U8, rhs.dtype is not DType.U8)
+    return replace(corrected, k=word, lhs=left, rhs=right, patches=None), Arithmetic(Kind.INT, dot, signed), launches
+
+
+def _with_fitted_image(
+    problem: Contraction, dot: Dot, device: DeviceInfo, entry: str
+) -> tuple[Contraction, list[Launch]]:
+    """Converts a convolution's image once, where its windows would convert each pixel many times."""
+    if not (patches := problem.patches):
+        return problem, []
+    assert problem.quantized
+    side = _sides(problem, dot)[0]
+    given = replace(problem.quantized[0], zero=patches.padding)
+    image = _fitted("image", patches.pixel, problem.m, given, dot, dot.signed and dot.signed[0])
+    fitted = replace(
+        problem,
+        patches=replace(patches, pixel=image.value, padding=image.zero),
+        quantized=(Quantized(side.dtype, side.zero), problem.quantized[1]),
+    )
+    return convolution.with_stored_image(
+        fitted, side.dtype, device, entry, dot.terms, convolution.has_few_channels(problem)
+    )
+
+
+def without_zero_points(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Contraction, list[Launch]]:
+    """For a main loop that multiplies the bytes as they are. Floats pass through."""
+    return _corrected(problem, *_sides(problem, dots.BYTES), device, entry) if problem.quantized else (problem, [])
+
+
+def _sides(problem: Contraction, dot: Dot) -> tuple[_Side, _Side]:
+    assert problem.quantized
+    signs = dot.signed or (None, None)
+    return (
+        _fitted("lhs", problem.lhs, problem.m, problem.quantized[0], dot, signs[0]),
+        _fitted("rhs", problem.rhs, problem.n, problem.quantized[1], dot, signs[1]),
+    )
+
+
+def _corrected(
+    problem: Contraction, lhs: _Side, rhs: _Side, device: DeviceInfo, entry: str
+) -> tuple[Contraction, list[Launch]]:
+    """The product of the sides as they are, whose stores subtract what the zero points add to the sum."""
+    launches: list[Launch] = []
+    total: Expr = Accumulator(Kind.INT)
+    if not expr.is_zero(rhs.zero):
+        row_sums, summing = _sums(lhs, problem, device, entry)
+        total -= rhs.zero * row_sums
+        launches += summing
+    if not expr.is_zero(lhs.zero):
+        column_sums, summing = _sums(rhs, problem, device, entry)
+        total -= lhs.zero * (column_sums - rhs.zero * problem.k.size)
+        launches += summing
+    stores = expr.substitute_stores(problem.stores, {}, accumulator=total)
+    return replace(problem, lhs=lhs.value, rhs=rhs.value, stores=stores, quantized=None), launches
+
+
+def _fitted(name: str, value: Expr, kept: Var, quantized: Quantized, dot: Dot, signed: bool | None) -> _Side:
+    """The operand in the dtype that the instruction takes: 16 bits, or bytes that may have to be `signed` or not."""
+    zero = quantized.zero
+    if dot.terms == 2:
+        if _is_small(zero):
+            return _Side(name, value if expr.is_zero(zero) else value - zero, kept, DType.S16, _ZERO)
+        return _Side(name, value, kept, DType.S16, zero)
+    if signed in (None, quantized.dtype is DType.S8):
+        return _Side(name, value, kept, quantized.dtype, zero)
+    # Moving the values and their zero point together changes nothing.
+    step, dtype = (-128, DType.S8) if signed else (128, DType.U8)
+    return _Side(name, value + step, kept, dtype, zero + step)
+
+
+def _is_small(zero: Expr) -> bool:
+    """Whether any byte minus this zero point fits 16 bits, so that it can be subtracted on the way in."""
+    if isinstance(zero, Constant):
+        return abs(zero.value) < 2**15 - 256
+    return isinstance(zero, Load) and zero.dtype.itemsize == 1
+
+
+def _sums(side: _Side, problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Expr, list[Launch]]:
+    """The operand summed over K: its product with a row of ones."""
+    batch = layouts.own_batch(side.value, problem.batch)
+    sums = layouts.scratch(f"sums of {side.name}", (batch, side.kept), DType.S32, expr.is_const(side.value))
+    store = layouts.store_at(sums, Accumulator(Kind.INT))
+    summing = Contraction(batch, Var("one", 1), side.kept, problem.k, Constant(Kind.INT, 1), side.value, (store,))
+    strategy = [*RowDots.candidates(summing, device), *RowSums.candidates(summing, device)][0]
+    return sums, strategy.launches(summing, device, f"{entry}_{side.name}_sums")
+
+
+def _widened_weights(problem: Contraction, word: Var, device: DeviceInfo, entry: str) -> tuple[Expr, list[Launch]]:
+    """rhs as pairs of 16-bit values, made of pairs of bytes that are stored once in panels."""
+    assert problem.quantized
+    given = problem.quantized[1]
+    # Stored without a sign, a byte is widened by a mask alone.
+    bias = 128 if given.dtype is DType.S8 else 0
+    first, second = (expr.at_or_zero(problem.rhs, problem.k, word.index * 2 + term) + bias for term in range(2))
+    pairs = apply("wrap_s16", first + second * 256)
+    stored = layouts.in_panels(pairs, problem.batch, word, problem.n, _PANEL, device, f"{entry}_rhs", DType.S16)
+    # As in `_fitted`, a large zero point stays for `_corrected`.
+    zero = given.zero + bias if _is_small(given.zero) else Constant(Kind.INT, bias)
+    low, high = (apply("and", byte, 255) - zero for byte in (stored.load, apply("shift_right", stored.load, 8)))
+    return apply("and", low, 0xFFFF) + apply("shift_left", high, 16), [stored.launch]
+
+
+def _as_words(
+    side: _Side, problem: Contraction, word: Var, dot: Dot, device: DeviceInfo, entry: str
+) -> tuple[Expr, list[Launch]]:
+    """The operand with `dot.terms` consecutive values of K in each word, and zeros past the end of K."""
+    k = problem.k
+    if operands.lies_in_units(side.value, side.dtype, k, dot.terms):
+        return _read_as_words(side.value, k, word, dot.terms), []
+    # A CPU's register tile reads whole rows of lhs, so it wants them stored.
+    if operands.runs_along(side.value, k) or (device.is_cpu and side.name == "lhs"):
+        padded = Var("padded", word.size * dot.terms)
+        value = expr.at_or_zero(side.value, k, padded.index)
+        name = f"{entry}_{side.name}"
+        stored = layouts.as_matrices(value, problem.batch, side.kept, padded, device, name, side.dtype)
+        return _read_as_words(stored.load, padded, word, dot.terms), [stored.launch]
+    return _shifted_together(side.value, k, word, dot.terms), []
+
+
+def _read_as_words(operand: Load, k: Var, word: Var, terms: int) -> Load:
+    first = expr.substitute(operand, {k: word.index * terms})
+    assert isinstance(first, Load)
+    return replace(first, offset=first.offset // terms, as_words=True)
+
+
+def _shifted_together(operand: Expr, k: Var, word: Var, terms: int) -> Expr:
+    """For values of K that lie apart."""
+    bits = 32 // terms
+    values = (expr.at_or_zero(operand, k, word.index * terms + term) for term in range(terms))
+    fields = (apply("shift_left", apply("and", value, 2**bits - 1), bits * term) for term, value in enumerate(values))
+    return reduce(Expr.__add__, fields)

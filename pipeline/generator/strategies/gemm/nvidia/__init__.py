@@ -1,0 +1,1 @@
+"""GEMM on NVIDIA's tensor cores, through inline PTX."""

@@ -1,0 +1,145 @@
+"""f16 and 8-bit products on Hopper's tensor cores: wgmma, fed by the copy engine (TMA)."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from .....core.device import DeviceInfo
+from .....ir import expr
+from .....ir.computation import Contraction
+from .....ir.dtypes import DType
+from .....ir.expr import Expr
+from .....ir.index import Var
+from .....ir.tensor import Tensor
+from ....emit.dots import Arithmetic
+from ....emit.hooks import Access
+from ....emit.source import LaunchBuilder
+from ....program import Launch
+from ....sizes import ceil_div, filled_parts
+from .. import integers, split_k
+from . import tensor_cores, tensor_maps
+from .pixel_boxes import PixelBoxes
+from .tensor_cores import Matrices, MatrixUnit
+from .tensor_maps import STEP_BYTES
+
+_SHARED_BYTES = 227 * 1024
+_OTHER_SHARED_BYTES = 2048
+"""For alignment, two descriptors and the barriers."""
+_BLOCKS = (
+    *((64, columns) for columns in (128, 96, 64, 32)),
+    *((128, columns) for columns in (256, 224, 192, 160, 128, 96, 64)),
+    *((192, columns) for columns in (192, 128)),
+    (64, 256),
+)
+_TALL_BLOCKS = ((192, 64), (256, 32), (256, 64), (256, 128))
+
+
+@dataclass(frozen=True)
+class Hopper(MatrixUnit):
+    """Each multiprocessor takes blocks in turn, over one of `parts` stretches of K."""
+
+    name = "hopper"
+    stages: int
+    parts: int = 1
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.stages * (self.block_m + self.block_n) * STEP_BYTES + _OTHER_SHARED_BYTES
+
+    @classmethod
+    def filling_shared_memory(cls, block_m: int, block_n: int, parts: int = 1) -> Self:
+        stages = (_SHARED_BYTES - _OTHER_SHARED_BYTES) // ((block_m + block_n) * STEP_BYTES)
+        return cls(block_m, block_n, min(stages, 16), parts)
+
+    @classmethod
+    def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
+        boxes = PixelBoxes.of(problem)
+        steps = boxes.steps if boxes else ceil_div(problem.k.size * dtypes[0].itemsize, STEP_BYTES)
+        rhs = _rhs_as_it_lies(problem, dtypes[1])
+        found = []
+        for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(boxes):
+            if not (rhs and rhs.is_transposed and columns % 64):
+                found += [cls.filling_shared_memory(rows, columns, parts) for parts in tensor_cores.PARTS]
+        legal = [
+            tile
+            for tile in found
+            if tile.parts == 1
+            or (
+                filled_parts(steps, tile.parts) == tile.parts
+                and tile.blocks(problem) * tile.parts <= 2 * device.compute_units
+            )
+        ]
+        return sorted(legal, key=lambda tile: tile._cycles(problem, steps, device))
+
+    def blocks_m(self, problem: Contraction) -> int:
+        boxes = PixelBoxes.of(problem)
+        return boxes.blocks(self.block_m) if boxes else super().blocks_m(problem)
+
+    def _cycles(self, problem: Contraction, steps: int, device: DeviceInfo) -> float:
+        """A model of the busiest multiprocessor: a step waits for the tensor cores or for the L2 cache."""
+        area = self.block_m * self.block_n
+        fetched = (min(self.block_m, problem.m.size) + min(self.block_n, problem.n.size)) * STEP_BYTES
+        step = max(area / 32 + fetched / 400, fetched / 44, 160)
+        each = ceil_div(steps, self.parts) * step + area / 8 + 600
+        waves = ceil_div(self.blocks(problem) * self.parts, device.compute_units)
+        return waves * each + tensor_cores.split_cycles(problem, self.parts, device)
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        dtypes = tensor_cores.operand_dtypes(computation)
+        assert dtypes
+        boxes = PixelBoxes.of(computation)
+        problem, launches = boxes.stored(device, entry) if boxes else (computation, [])
+        problem, sums = integers.without_zero_points(problem, device, entry)
+        launches += sums
+        split = split_k.split_sum(problem, self.parts, device, entry)
+        batch, m, n, stores = problem.batch, problem.m, problem.n, split.stores
+        if boxes:
+            problem, lhs = boxes.mapped(problem, self.block_m)
+            m, stores = boxes.in_box_order(stores, self.block_m)
+        else:
+            if not (left := _as_it_lies(problem.lhs, dtypes[0], m, problem.k)):
+                left, launch = tensor_cores.stored_along_k(
+                    problem.lhs, dtypes[0], (batch, m, problem.k), 2, device, f"{entry}_lhs"
+                )
+                launches.append(launch)
+            lhs = tensor_maps.of_matrices(left, self.block_m)
+        k, right = problem.k, _rhs_as_it_lies(problem, dtypes[1])
+        lanes = 2 if right else tensor_cores.result_lanes(stores, n, self.block_n)
+        if not right:
+            right, launch = tensor_cores.stored_along_k(
+                problem.rhs, dtypes[1], (batch, n, k), lanes, device, f"{entry}_rhs"
+            )
+            launches.append(launch)
+        groups = min(self.blocks(computation) * self.parts, device.compute_units)
+        builder = LaunchBuilder(device)
+        rhs = tensor_maps.of_matrices(right, self.block_n)
+        sides = [lhs.template_values("lhs", builder), rhs.template_values("rhs", builder)]
+        builder.finish(
+            "finish", stores, Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
+        )
+        builder.compute(replace(problem, m=m), Arithmetic(problem.lhs.kind), lanes)
+        step = STEP_BYTES // dtypes[0].itemsize
+        maps = Tensor("descriptors", (groups, 256), DType.U8, const=stores[0].tensor.const)
+        values = {
+            "tile": self,
+            "sides": sides,
+            "maps": builder.written(maps),
+            "types": tensor_cores.instruction_types(dtypes),
+            "step": step,
+            "part_steps": ceil_div(ceil_div(k.size, step), self.parts),
+            "result_lanes": lanes,
+        }
+        main = builder.launch("gemm/nvidia/hopper", entry, [groups], 2 * self.block_m + 32, **values)
+        return [*launches, replace(main, ptx_target="sm_90a"), *split.launches]
+
+
+def _as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
+    """Only f16 can be transposed on its way into the tensor cores."""
+    matrices = tensor_cores.as_it_lies(operand, dtype, kept, k)
+    return matrices if matrices and (dtype.is_float or not matrices.is_transposed) else None
+
+
+def _rhs_as_it_lies(problem: Contraction, dtype: DType) -> Matrices | None:
+    """A constant is always stored first, since shuffled rows give wider stores."""
+    return (
+        None if problem.patches or expr.is_const(problem.rhs) else _as_it_lies(problem.rhs, dtype, problem.n, problem.k)
+    )

@@ -1,0 +1,130 @@
+"""f16 and 8-bit products on the tensor cores of any NVIDIA card from Ampere on: mma.sync."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from .....core.device import DeviceInfo
+from .....ir import expr
+from .....ir.computation import Contraction
+from .....ir.dtypes import DType
+from .....ir.expr import Bound, Load
+from .....ir.index import Var
+from ....emit.dots import Arithmetic
+from ....emit.hooks import Access
+from ....emit.source import Address, LaunchBuilder
+from ....program import Launch
+from ....sizes import ceil_div, filled_parts, round_up
+from ....staging import convolution, operands
+from .. import integers, split_k
+from . import tensor_cores
+from .tensor_cores import MatrixUnit
+
+_STEP_BYTES = 64
+_CHUNK_BYTES = 16
+_TILES = {
+    # block_m, block_n, warp_m, warp_n, stages: the share of the best rate that the main loop reaches.
+    (128, 128, 64, 64, 3): 1.0,
+    (128, 128, 64, 32, 3): 0.9,
+    (64, 128, 32, 64, 4): 0.75,
+    (128, 64, 64, 32, 4): 0.75,
+    (64, 64, 32, 32, 5): 0.55,
+    (16, 64, 16, 16, 8): 0.2,
+}
+
+
+@dataclass(frozen=True)
+class Mma(MatrixUnit):
+    """Each warp computes `warp_m` x `warp_n` of a block's results."""
+
+    name = "mma"
+    warp_m: int
+    warp_n: int
+    stages: int
+    parts: int = 1
+
+    @property
+    def group_size(self) -> int:
+        return self.block_m // self.warp_m * (self.block_n // self.warp_n) * 32
+
+    @staticmethod
+    def stage_bytes(block_m: int, block_n: int) -> int:
+        return (block_m + block_n) * _STEP_BYTES
+
+    @classmethod
+    def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
+        itemsize = dtypes[0].itemsize
+        steps = ceil_div(convolution.padded_terms(problem, _CHUNK_BYTES // itemsize) * itemsize, _STEP_BYTES)
+        found = {
+            cls(m, n, warp_m, warp_n, min(stages, device.local_bytes // cls.stage_bytes(m, n)), parts): rate
+            for (m, n, warp_m, warp_n, stages), rate in _TILES.items()
+            for parts in tensor_cores.PARTS
+        }
+        legal = [
+            tile
+            for tile in found
+            if tile.group_size <= device.max_work_group
+            and tile.stages >= 2
+            and filled_parts(steps, tile.parts) == tile.parts
+            and (tile.parts == 1 or tile.blocks(problem) * tile.parts <= 8 * device.compute_units)
+        ]
+        return sorted(legal, key=lambda tile: tile._cycles(problem, steps, found[tile], device))
+
+    def _cycles(self, problem: Contraction, steps: int, rate: float, device: DeviceInfo) -> float:
+        """A model of the busiest multiprocessor. With little to do, a step takes its share of the memory's latency."""
+        groups = ceil_div(self.blocks(problem) * self.parts, device.compute_units)
+        step = max(groups * self.block_m * self.block_n / (32 * rate), 900 / (self.stages - 1))
+        return (ceil_div(steps, self.parts) + 4) * step + tensor_cores.split_cycles(problem, self.parts, device)
+
+    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+        dtypes = tensor_cores.operand_dtypes(computation)
+        assert dtypes
+        chunk = _CHUNK_BYTES // dtypes[0].itemsize
+        problem, launches = convolution.with_stored_image(computation, dtypes[0], device, entry, chunk)
+        problem, sums = integers.without_zero_points(problem, device, entry)
+        launches += sums
+        batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
+        step = _STEP_BYTES // dtypes[0].itemsize
+        builder = LaunchBuilder(device)
+        sides: list[dict[str, object]] = []
+        for name, operand, dtype, kept, block, repeats in (
+            ("lhs", problem.lhs, dtypes[0], m, self.block_m, ceil_div(n.size, self.block_n)),
+            ("rhs", problem.rhs, dtypes[1], n, self.block_n, ceil_div(m.size, self.block_m)),
+        ):
+            address = None
+            if operands.lies_in_units(operand, dtype, k, chunk):
+                address = _chunk_address(operand, kept, k, step, builder)
+            elif repeats <= 2 and operands.runs_along(operand, k) and not expr.is_const(operand):
+                # Read so few times, it costs less to compute on its way through the registers than to store.
+                builder.load(f"load_{name}", operand, Access((batch, kept, k), k, chunk, {k: step}))
+            else:
+                matrices, launch = tensor_cores.stored_along_k(
+                    operand, dtype, (batch, kept, k), 2, device, f"{entry}_{name}"
+                )
+                padded = Var(k.name, matrices.columns)
+                address = _chunk_address(matrices.element(kept, padded), kept, padded, step, builder)
+                launches.append(launch)
+            sides.append({"name": name, "block": block, "size": kept.size, "address": address})
+        split = split_k.split_sum(problem, self.parts, device, entry)
+        lanes = tensor_cores.result_lanes(split.stores, n, self.warp_n)
+        results = Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
+        builder.finish("finish", split.stores, results)
+        builder.compute(problem, Arithmetic(problem.lhs.kind), lanes)
+        values = {
+            "tile": self,
+            "sides": sides,
+            "types": tensor_cores.instruction_types(dtypes),
+            "step": step,
+            "part_steps": ceil_div(ceil_div(k.size, step), self.parts),
+            "result_lanes": lanes,
+        }
+        main = builder.launch("gemm/nvidia/mma", entry, [self.blocks(problem) * self.parts], self.group_size, **values)
+        return [*launches, main, *split.launches]
+
+
+def _chunk_address(operand: Load, kept: Var, k: Var, step: int, builder: LaunchBuilder) -> Address:
+    """In terms of the template's `kept` and `k`."""
+    chunk = step * _CHUNK_BYTES // _STEP_BYTES
+    first = Var("k", round_up(k.size, step) // chunk, chunk).index * chunk
+    moved = expr.guard([Bound(first, k.size)], expr.substitute(operand, {kept: Var("kept", kept.size).index, k: first}))
+    assert isinstance(moved, Load)
+    return builder.address(moved)

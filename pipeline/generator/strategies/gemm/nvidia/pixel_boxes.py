@@ -1,0 +1,146 @@
+"""A convolution's lhs for Hopper's copy engine, which reads the windows straight from the image.
+
+A block of results is a box of images, rows and columns. One tap of all its windows is the same box of pixels, moved
+by that tap, so each step of K is one copy. The results are then counted box by box, and not row by row.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+from .....core.device import DeviceInfo
+from .....ir import expr
+from .....ir.computation import Contraction
+from .....ir.dtypes import DType
+from .....ir.expr import Bound, Load, Store
+from .....ir.index import Index, Var, ravel, unravel
+from .....ir.patches import Patches
+from ....program import Launch
+from ....sizes import ceil_div, round_up
+from ....staging import convolution
+from .tensor_cores import ROW_ALIGNMENT, operand_dtypes
+from .tensor_maps import MOST_BOX, MOST_EVERY, STEP_BYTES, Axis, TensorMap
+
+
+@dataclass(frozen=True)
+class PixelBoxes:
+    """K falls into runs, each filled up to whole steps. A run is one tap's channels.
+
+    With few channels that would be mostly filling. The taps across a window are then `joined` into one run, for which
+    the image needs its border.
+    """
+
+    problem: Contraction
+    patches: Patches
+    dtype: DType
+
+    @classmethod
+    def of(cls, problem: Contraction) -> Self | None:
+        patches, dtypes = problem.patches, operand_dtypes(problem)
+        if patches and dtypes and max(patches.down.stride, patches.across.stride) <= MOST_EVERY:
+            return cls(problem, patches, dtypes[0])
+        return None
+
+    @property
+    def _step(self) -> int:
+        return STEP_BYTES // self.dtype.itemsize
+
+    def _channel_unit(self, joined: bool) -> int:
+        """What the channels must be a multiple of, for each axis's stride to be aligned."""
+        unit, across = ROW_ALIGNMENT // self.dtype.itemsize, self.patches.across
+        if not joined:
+            return unit
+        # The strides are a window's step and the image's width. An image without padding may stay as it lies.
+        pixels = math.gcd(across.stride, convolution.bordered_size(across))
+        return unit // math.gcd(unit, pixels if self.patches.is_padded else math.gcd(pixels, across.size))
+
+    def _steps_if(self, joined: bool) -> int:
+        down, across = self.patches.down.taps, self.patches.across.taps
+        channels = round_up(convolution.group_channels(self.problem), self._channel_unit(joined))
+        return down * (ceil_div(across * channels, self._step) if joined else across * ceil_div(channels, self._step))
+
+    @property
+    def joined(self) -> bool:
+        return (
+            convolution.rows_join(self.problem) and self._steps_if(joined=True) * 3 <= self._steps_if(joined=False) * 2
+        )
+
+    @property
+    def steps(self) -> int:
+        return self._steps_if(self.joined)
+
+    @property
+    def _results(self) -> tuple[int, int, int]:
+        """Images, rows and columns."""
+        patches = self.patches
+        return patches.image.size, patches.down.outputs, patches.across.outputs
+
+    def _box(self, block: int) -> tuple[int, ...]:
+        patches = self.patches
+        return _best_box(self._results, (1, patches.down.stride, patches.across.stride), block)
+
+    def blocks(self, block: int) -> int:
+        return math.prod(map(ceil_div, self._results, self._box(block)))
+
+    def stored(self, device: DeviceInfo, entry: str) -> tuple[Contraction, list[Launch]]:
+        """The problem over an image that the copy engine can read."""
+        joined = self.joined
+        return convolution.with_stored_image(
+            self.problem, self.dtype, device, entry, self._channel_unit(joined), joined
+        )
+
+    def mapped(self, problem: Contraction, block: int) -> tuple[Contraction, TensorMap]:
+        """Takes what `stored` gave, and fills each run of K up to whole steps."""
+        patches = problem.patches
+        assert patches
+        assert isinstance(patches.pixel, Load)
+        down, across, pitch = patches.down, patches.across, patches.channel.size
+        taps = (down.taps, 1 if self.joined else across.taps)
+        run = problem.k.size // math.prod(taps)
+        problem = convolution.with_longer_runs(problem, run, round_up(run, self._step))
+        k = Var("k", problem.k.size // self._step, self._step).index * self._step
+        tap_y, tap_x, within = unravel(k, (*taps, round_up(run, self._step)))
+        box = self._box(block)
+        image, row, column = self._corner(Var("first", self.blocks(block), block).index, box)
+        if self.joined:
+            # Each column's run starts inside that of the one before.
+            x, columns = column, Axis(across.outputs, pitch * across.stride, box[2])
+        else:
+            x, columns = across.source(column, tap_x), Axis(across.size, pitch, box[2], across.stride)
+        groups = [(Axis(problem.batch.size, run), problem.batch.index)] if problem.batch.size > 1 else []
+        # From the innermost, each with the box's corner along it.
+        axes = [
+            (Axis(run, 1, self._step), within),
+            *groups,
+            (columns, x),
+            (Axis(down.size, across.size * pitch, box[1], down.stride), down.source(row, tap_y)),
+            (Axis(patches.image.size, down.size * across.size * pitch, box[0]), image),
+        ]
+        corner = tuple(place for _, place in axes)
+        return problem, TensorMap(patches.pixel.tensor, 0, tuple(axis for axis, _ in axes), (corner,))
+
+    def _corner(self, number: Index, box: tuple[int, ...]) -> list[Index]:
+        """The first image, row and column of the box with this number."""
+        counts = list(map(ceil_div, self._results, box))
+        return [at * size for at, size in zip(unravel(number, counts), box, strict=True)]
+
+    def in_box_order(self, stores: tuple[Store, ...], block: int) -> tuple[Var, tuple[Store, ...]]:
+        """The stores in terms of an m that counts through one box to a block."""
+        box, m = self._box(block), Var(self.problem.m.name, self.blocks(block) * block)
+        within = m.index % block
+        position = list(map(Index.__add__, self._corner(m.index // block, box), unravel(within, box)))
+        limits = [Bound(within, math.prod(box)), *map(Bound, position, self._results)]
+        bounds = tuple(bound for bound in limits if not bound.always_holds)
+        moved = expr.substitute_stores(stores, {self.problem.m: ravel(position, self._results)})
+        return m, expr.restrict_stores(moved, bounds)
+
+
+@cache
+def _best_box(sizes: tuple[int, int, int], strides: tuple[int, int, int], most: int) -> tuple[int, ...]:
+    """The fewest boxes of up to `most` results. Of those, the fewest rows to copy, then the longest runs."""
+    images, rows, columns = (min(size, MOST_BOX // stride, most) for size, stride in zip(sizes, strides, strict=True))
+    pairs = itertools.product(range(1, rows + 1), range(1, columns + 1))
+    boxes = [(min(images, most // (y * x)), y, x) for y, x in pairs if y * x <= most]
+    return min(boxes, key=lambda box: (math.prod(map(ceil_div, sizes, box)), math.prod(box), -box[2], -box[1]))

@@ -1,0 +1,140 @@
+"""What the two tensor-core strategies share: the operands that they take, and how those must lie."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from .....core.device import DeviceInfo
+from .....ir import expr
+from .....ir.computation import Computation, Contraction, Map
+from .....ir.dtypes import DType
+from .....ir.expr import Bound, Expr, Load, Store
+from .....ir.index import Index, Var
+from .....ir.tensor import Tensor
+from ....program import Launch
+from ....sizes import ceil_div, round_up
+from ....staging import layouts, operands
+from ...base import Strategy
+from ...map.elementwise import map_launch
+
+ROW_ALIGNMENT = 16
+_SECTOR_BYTES = 32
+_LINE_BYTES = 128
+PARTS = (1, 2, 3, 4, 6, 8, 12, 16)
+
+
+@dataclass(frozen=True)
+class MatrixUnit(Strategy):
+    """A work-group computes `block_m` x `block_n` results at a time."""
+
+    rounds_operands = True
+    block_m: int
+    block_n: int
+
+    @classmethod
+    def runs_on(cls, device: DeviceInfo) -> bool:
+        return cls.name in device.matrix_units
+
+    @classmethod
+    def objection(cls, problem: Contraction) -> str | None:
+        return (
+            None if operand_dtypes(problem) else "takes f16 operands, or 8-bit ones whose zero point fits their dtype"
+        )
+
+    @classmethod
+    def candidates(cls, computation: Computation, device: DeviceInfo) -> Sequence[Self]:
+        if isinstance(computation, Contraction) and (dtypes := operand_dtypes(computation)):
+            return cls.for_product(computation, dtypes, device)
+        return []
+
+    @classmethod
+    @abstractmethod
+    def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> Sequence[Self]: ...
+
+    def blocks_m(self, problem: Contraction) -> int:
+        return ceil_div(problem.m.size, self.block_m)
+
+    def blocks(self, problem: Contraction) -> int:
+        return self.blocks_m(problem) * ceil_div(problem.n.size, self.block_n) * problem.batch.size
+
+
+def operand_dtypes(problem: Contraction) -> tuple[DType, DType] | None:
+    """None if a matrix unit would lose precision."""
+    if problem.quantized:
+        return problem.quantized[0].dtype, problem.quantized[1].dtype
+    return (DType.F16, DType.F16) if problem.halves else None
+
+
+def instruction_types(dtypes: tuple[DType, DType]) -> tuple[str, ...]:
+    """PTX's names for the sums and the two operands, which are also ours."""
+    return ("f32" if dtypes[0].is_float else "s32", *dtypes)
+
+
+def result_lanes(stores: tuple[Store, ...], n: Var, columns: int) -> int:
+    """Adjacent results per thread: up to one aligned 16-byte store, where four threads' worth divides `columns`."""
+    widest = 16 // max(store.tensor.dtype.itemsize for store in stores)
+    return max(math.gcd(widest, n.size, columns // 4), 2)
+
+
+def split_cycles(problem: Contraction, parts: int, device: DeviceInfo) -> float:
+    """The second launch, and the partial sums' way through the L2 cache."""
+    results = problem.batch.size * problem.m.size * problem.n.size
+    return 0 if parts == 1 else 12_000 + results * parts * 8 / (24 * device.compute_units)
+
+
+@dataclass(frozen=True)
+class Matrices:
+    """Matrices in rows that a copy engine can read. A batch's begins at `start` + `number` * `spacing` elements."""
+
+    tensor: Tensor
+    rows: int
+    columns: int
+    pitch: int
+    number: Index
+    spacing: int
+    start: int = 0
+    is_transposed: bool = False
+    """Rows are values of K, and not of the kept axis."""
+
+    def element(self, row: Var, column: Var) -> Load:
+        return expr.load(self.tensor, self.number * self.spacing + row.index * self.pitch + column.index + self.start)
+
+
+def as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
+    if not isinstance(operand, Load) or operand.bounds or operand.dtype is not dtype:
+        return None
+    unit, corner = ROW_ALIGNMENT // dtype.itemsize, operand.offset.substitute({kept: Index(), k: Index()})
+    spacing = math.gcd(*(factor for _, factor in corner.terms)) or unit
+    for rows, columns in ((kept, k), (k, kept)):
+        pitch = operand.offset.stride(rows) if rows.size > 1 else round_up(columns.size, unit)
+        if not pitch or pitch < 0 or operand.offset - corner != rows.index * pitch + columns.index:
+            continue
+        if pitch % unit == 0 and corner.is_multiple_of(unit):
+            number = (corner - corner.low) // spacing
+            return Matrices(operand.tensor, rows.size, columns.size, pitch, number, spacing, corner.low, rows is k)
+    return None
+
+
+def stored_along_k(
+    operand: Expr, dtype: DType, axes: tuple[Var, Var, Var], lanes: int, device: DeviceInfo, entry: str
+) -> tuple[Matrices, Launch]:
+    """Writes the operand along K, padded with zeros. Rows are shuffled for `lanes`, as blocks.cl expects."""
+    batch, kept, k = axes
+    batch = layouts.own_batch(operand, batch)
+    row = Var("row", round_up(kept.size, 4 * lanes))
+    # A thread's pairs of columns, eight apart in the instruction's result, are `lanes` neighbours in the product's.
+    within = row.index % (4 * lanes)
+    source = row.index // (4 * lanes) * (4 * lanes) + within % 8 // 2 * lanes + within // 8 * 2 + within % 2
+    columns = round_up(k.size, _LINE_BYTES // dtype.itemsize)
+    # To transpose, neighbouring items take a sector of neighbouring rows, so that both sides move whole sectors.
+    inner = Var("inner", columns if operands.runs_along(operand, k) else _SECTOR_BYTES // dtype.itemsize)
+    outer = Var("outer", columns // inner.size)
+    column = outer.index * inner.size + inner.index
+    moved = expr.substitute(operand, {kept: source, k: column})
+    value = expr.guard([Bound(source, kept.size), Bound(column, k.size)], moved)
+    tensor = Tensor(entry, (batch.size, row.size, columns), dtype, const=expr.is_const(operand))
+    store = Store(tensor, tensor.offset([batch.index, row.index, column]), value)
+    launch = map_launch(Map((batch, outer, row, inner), (store,)), device, entry)
+    return Matrices(tensor, row.size, columns, columns, batch.index, row.size * columns), launch

@@ -1,0 +1,1 @@
+"""Softmax, norms and reductions."""

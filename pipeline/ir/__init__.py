@@ -1,0 +1,1 @@
+"""The intermediate representation: dtypes, tensors, indices, expressions, and the forms of computation."""

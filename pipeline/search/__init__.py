@@ -1,1 +1,0 @@
-"""Searching for better settings, for failures, and for smaller failures."""

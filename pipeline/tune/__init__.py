@@ -1,0 +1,1 @@
+"""The search for the fastest strategy and settings on a device."""

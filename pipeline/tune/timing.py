@@ -1,0 +1,102 @@
+"""In a worker: verifies one candidate, then times it in turns with the best so far."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+
+from ..case import measure
+from ..core.device import DeviceInfo
+from ..core.errors import DeviceError
+from ..core.results import Status
+from ..generator.problems import problem_name
+from ..generator.strategies import Strategy, candidates
+from ..ir.computation import Computation
+from ..ir.dtypes import Array
+from ..model import Loaded
+from ..planner.fusion import make_plan
+from ..planner.graph import build_graph
+from ..planner.lowering import lower
+from ..runner.discovery import select
+from ..suite.collection import Entry
+from ..verifier.answers import known_answers
+
+_TURNS = 5
+_TURN_MS = 10
+
+
+@dataclass(frozen=True)
+class PairedTimes:
+    """Milliseconds per run. `ratio` is the candidate's time over the best's, turn by turn."""
+
+    best_ms: float
+    candidate_ms: float
+    ratio: float
+
+
+class _Bench:
+    """One case, with what its timings can share: its data, and the settings and outputs that have passed."""
+
+    def __init__(self, entry: Entry, wanted: str | None, problem: str) -> None:
+        case = entry.case()
+        inputs = {name: given and replace(given, make=cache(given.make)) for name, given in case.inputs.items()}
+        self._case = replace(case, inputs=inputs, kernel=None)
+        self._plan = make_plan(build_graph(self._case))
+        self._device, self._problem = select(wanted), problem
+        self._loaded: dict[Strategy, Loaded] = {}
+        self._passed: list[Mapping[str, Array]] = []
+
+    def time_pair(self, best: Strategy, candidate: Strategy) -> PairedTimes:
+        self._loaded = {
+            each: self._loaded.get(each) or self._verified(each) for each in dict.fromkeys((best, candidate))
+        }
+        runs = max(min(round(_TURN_MS / max(self._time(best, 2), 1e-3)), 100), 1)
+        turns = [(self._time(best, runs), self._time(candidate, runs)) for _ in range(_TURNS)]
+        first, second = (statistics.median(times) for times in zip(*turns, strict=True))
+        return PairedTimes(first, second, statistics.median(new / max(old, 1e-6) for old, new in turns))
+
+    def _verified(self, strategy: Strategy) -> Loaded:
+        def choose(computation: Computation, device: DeviceInfo) -> Strategy:
+            legal = candidates(computation, device)
+            return strategy if problem_name(computation) == self._problem and strategy in legal else legal[0]
+
+        loaded = Loaded(self._case, self._plan, self._device, choose=choose)
+        if not self._repeats_a_pass(loaded):
+            outcome = measure(self._case, loaded, known_answers(self._case, self._plan.graph.outputs), 1)
+            if outcome.result.status is not Status.PASSED:
+                raise DeviceError(outcome.result.message)
+            self._passed = [*self._passed[:1], outcome.outputs]
+        return loaded
+
+    def _repeats_a_pass(self, loaded: Loaded) -> bool:
+        """Outputs that equal verified ones bit for bit need no float64 reference of their own."""
+        if len(self._plan.groups) > 1:
+            return False
+        executable = loaded.executable
+        outputs = self._plan.graph.outputs
+        for poison in (0xFF, 0x7B):
+            for tensor in self._plan.groups[0].stored:
+                executable.fill(tensor, poison)
+            executable.run(executable.per_run)
+            found = {name: executable.read(tensor).tobytes() for name, tensor in outputs.items()}
+            if not any(all(passed[name].tobytes() == found[name] for name in found) for passed in self._passed):
+                return False
+        return True
+
+    def _time(self, strategy: Strategy, runs: int) -> float:
+        executable = self._loaded[strategy].executable
+        kernels = (each for each in executable.program.kernels if not each.group.const)
+        kernel = next(each for each in kernels if problem_name(lower(each.group)) == self._problem)
+        return executable.time_queued([launch for launch in kernel.launches if not launch.once], runs)
+
+
+_benches: dict[tuple[str, str], _Bench] = {}
+
+
+def time_pair(entry: Entry, wanted: str | None, problem: str, best: Strategy, candidate: Strategy) -> PairedTimes:
+    """Raises DeviceError if either does not build, or gives a wrong result."""
+    key = (entry.workload.case_id(entry.swept), problem)
+    if key not in _benches:
+        _benches.clear()
+        _benches[key] = _Bench(entry, wanted, problem)
+    return _benches[key].time_pair(best, candidate)
