@@ -118,7 +118,7 @@ def test_an_unwritten_element_is_caught_even_if_the_poison_is_its_answer(device)
     [
         (workload({"x": tensor(64)}, op("gelu", "x")), r"0\.7978915f", "0.798f"),
         (workload({"x": tensor(64, dtype="s32")}, op("add", "x", 12345)), "12345", "12346"),
-        (workload({"x": tensor(1, dtype="f16")}, op("mul", "x", 0)), r"(v?store_half(_x)?\(v\d.*;)", r"if (0) \1"),
+        (workload({"x": tensor(1, dtype="f16")}, op("mul", "x", 0)), r"(store_f16_x\(v\d.*;)", r"if (0) \1"),
         (workload({"c": tensor(64, const=True)}, op("abs", "c")), "0x7fffffffu", "0xffffffffu"),
     ],
     ids=["GELU's constant", "integer off by one", "no store", "work on constants"],

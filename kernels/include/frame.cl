@@ -3,7 +3,9 @@ typedef {{ index_type }} index;
 typedef u{{ index_type }} unsigned_index;
 #define INLINE static inline __attribute__((always_inline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define HAS_INT64 {{ has_int64 | int }}
+{% for macro, is_set in switches.items() %}
+#define {{ macro }} {{ is_set | int }}
+{% endfor %}
 {# No built-in may take or give a vector of 64 bytes: see syntax.BUILT_IN_LANES. #}
 #if defined(__x86_64__) && defined(__clang__)
 #define CONVERT(type, vector) __builtin_convertvector(vector, type)

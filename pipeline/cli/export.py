@@ -58,6 +58,6 @@ def export(
         say(("warning: ", "yellow"), warning)
     size, state = describe_bytes(bundle.program.peak_bytes), "has not been run" if described else "was verified there"
     say(f"Wrote {output} for {bundle.target.name}, where it takes {size}. It {state}.")
-    if (needs := needs_of(bundle.program, bundle.target)).least_driver:
+    if (needs := needs_of(bundle.program)).least_driver:
         say(f"Its kernels need {needs.driver_text}.")
     say(f"Test it there, in that folder, with: {_SELF_TEST}")

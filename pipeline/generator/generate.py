@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 
+from ..core.capabilities import MATRIX_UNITS
 from ..core.device import DeviceInfo
 from ..core.errors import Refusal, WorkloadError
 from ..ir.computation import Computation, Contraction, Map
@@ -73,7 +74,9 @@ def _why(strategy: Strategy, computation: Computation, device: DeviceInfo) -> st
     reasons = ["the device's model expects it to be fastest" if strategy == legal[0] else "a tuning record"]
     if others := list(dict.fromkeys(each.name for each in legal if each.name != strategy.name)):
         reasons.append(f"also legal: {', '.join(others)}")
-    missing = [name for name in ("hopper", "mma") if name not in device.matrix_units]
-    if device.inline_ptx and missing and (computation.halves or computation.quantized):
+    missing = [
+        each.name for each in MATRIX_UNITS if device.capabilities.issuperset(each.implies) and not device.has(each)
+    ]
+    if missing and (computation.narrow or computation.quantized):
         reasons.append(f"not on this card, or failed its trial: {', '.join(missing)}")
     return "; ".join(reasons)

@@ -19,6 +19,8 @@ class Launch:
     local_size: tuple[int, ...]
     ptx_target: str | None = None
     """If set, the PTX of a first build is built again for this target, with its hidden lines uncovered."""
+    requires: frozenset[str] = frozenset()
+    """The names of the capabilities that it uses."""
 
     @property
     def once(self) -> bool:

@@ -56,8 +56,8 @@ class Contraction:
     rhs: Expr
     stores: tuple[Store, ...] = ()
     quantized: tuple[Quantized, Quantized] | None = None
-    halves: bool = False
-    """The operands are f16 in the workload, so a matrix unit may round computed ones to that."""
+    narrow: DType | None = None
+    """The operands' dtype in the workload, if it is a narrow float. Tensor cores may round computed ones to it."""
     tile: TileRequest | None = None
     strategy: str | None = None
     """The one that the workload asks for."""
@@ -182,8 +182,8 @@ class Attention:
     scale: float
     causal: bool
     """Query i sees the keys up to i + key.size - query.size."""
-    halves: bool
-    """The operands are f16 in the workload, so a matrix unit may round computed ones, and the weights, to that."""
+    narrow: DType | None
+    """As for a Contraction. Tensor cores may round the softmax's weights to it too."""
     stores: tuple[Store, ...] = ()
 
     @property

@@ -1,6 +1,11 @@
-"""Element types of tensors."""
+"""Element types of tensors: one row of traits for each."""
 
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,25 +14,75 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
-class DType(StrEnum):
-    F32 = "f32"
-    F16 = "f16"
-    S8 = "s8"
-    U8 = "u8"
-    S16 = "s16"
-    S32 = "s32"
+@dataclass(frozen=True)
+class Traits:
+    bits: int
+    numpy_name: str
+    storage: str
+    """The OpenCL type of its buffers. A narrow float is read and written by kernels/include/dtypes/NAME.h."""
+    aliases: tuple[str, ...] = ()
+    exponent_bits: int = 0
+    """0 for an integer."""
+    image_channel: str | None = None
+    """The CL_... channel type of an image that holds it."""
+    package: str = "numpy"
+    """Where its numpy type comes from."""
 
-    @property
+
+class DType(StrEnum):
+    """A member's name is also PTX's for it. Its position is its number in exported C, so new ones go last."""
+
+    traits: Traits
+
+    def __new__(cls, name: str, traits: Traits | None = None) -> DType:
+        member = str.__new__(cls, name)
+        member._value_ = name
+        member.traits = traits  # type: ignore[assignment]
+        return member
+
+    F32 = "f32", Traits(32, "float32", "float", ("fp32", "float"), exponent_bits=8, image_channel="FLOAT")
+    F16 = "f16", Traits(16, "float16", "half", ("fp16", "half"), exponent_bits=5, image_channel="HALF_FLOAT")
+    S8 = "s8", Traits(8, "int8", "char", ("i8",))
+    U8 = "u8", Traits(8, "uint8", "uchar")
+    S16 = "s16", Traits(16, "int16", "short", ("i16",))
+    S32 = "s32", Traits(32, "int32", "int", ("i32",))
+
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
-        return np.dtype(_NUMPY_NAMES[self])
+        # On demand, since ml_dtypes is slow to load.
+        dtype: np.dtype[Any] = np.dtype(getattr(importlib.import_module(self.traits.package), self.traits.numpy_name))
+        return dtype
 
     @property
     def itemsize(self) -> int:
-        return self.numpy.itemsize
+        return self.traits.bits // 8
 
     @property
     def is_float(self) -> bool:
-        return self in FLOATS
+        return self.traits.exponent_bits > 0
+
+    @property
+    def is_narrow_float(self) -> bool:
+        """Kernels widen it to f32 as they load, and round as they store."""
+        return self.is_float and self.traits.bits < 32
+
+    @property
+    def fraction_bits(self) -> int:
+        return self.traits.bits - self.traits.exponent_bits - 1
+
+    @property
+    def unit_roundoff(self) -> float:
+        """The most relative error of rounding to a float type."""
+        return 2.0 ** -(self.fraction_bits + 1)
+
+    @property
+    def smallest_normal(self) -> float:
+        return 2.0 ** (2 - (1 << self.traits.exponent_bits - 1))
+
+    @property
+    def largest(self) -> float:
+        """The largest finite value of a float type."""
+        return (1 - self.unit_roundoff) * 2.0 ** (1 << self.traits.exponent_bits - 1)
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -42,29 +97,21 @@ class DType(StrEnum):
         return low <= number <= high and number == int(number)
 
 
-FLOATS = (DType.F32, DType.F16)
-INTEGERS = (DType.S8, DType.U8, DType.S16, DType.S32)
-
-_NUMPY_NAMES = {
-    DType.F32: "float32",
-    DType.F16: "float16",
-    DType.S8: "int8",
-    DType.U8: "uint8",
-    DType.S16: "int16",
-    DType.S32: "int32",
-}
+FLOATS = tuple(dtype for dtype in DType if dtype.is_float)
+NARROW_FLOATS = tuple(dtype for dtype in DType if dtype.is_narrow_float)
+INTEGERS = tuple(dtype for dtype in DType if not dtype.is_float)
 
 SPELLINGS: dict[str, DType] = {
     **{dtype.value: dtype for dtype in DType},
-    **{name: dtype for dtype, name in _NUMPY_NAMES.items()},
-    "fp32": DType.F32,
-    "fp16": DType.F16,
-    "float": DType.F32,
-    "half": DType.F16,
-    "i8": DType.S8,
-    "i16": DType.S16,
-    "i32": DType.S32,
+    **{dtype.traits.numpy_name: dtype for dtype in DType},
+    **{alias: dtype for dtype in DType for alias in dtype.traits.aliases},
 }
+
+
+def either_of(dtypes: tuple[DType, ...]) -> str:
+    """For a message: "f32, f16 or bf16"."""
+    *most, last = dtypes
+    return f"{', '.join(most)} or {last}" if most else last
 
 
 def to_f32(number: float) -> float:

@@ -81,7 +81,7 @@ def convert(x: Expr, to: DType) -> Expr:
     """What `cast` does: floats round to nearest, integers truncate and saturate."""
     if to.is_float:
         value = x if x.kind is Kind.FLOAT else apply("to_float", x, kind=Kind.FLOAT)
-        return apply("round_to_f16", value) if to is DType.F16 else value
+        return apply(f"round_to_{to}", value) if to.is_narrow_float else value
     value = x if x.kind is Kind.INT else apply("to_int", x, kind=Kind.INT)
     return value if to is DType.S32 else _clamp(value, *to.limits)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.errors import Code, Refusal
 from ..ir import computation
-from ..ir.dtypes import FLOATS, Array, DType, to_f32
+from ..ir.dtypes import FLOATS, NARROW_FLOATS, Array, DType, to_f32
 from ..ir.expr import Accumulator, Expr, Kind
 from ..ir.index import Var, broadcast
 from ..ir.tensor import Operand, Shape
@@ -56,7 +56,7 @@ class Attention(Rooted):
             mask=element(mask[0], batch, head, query, key) if mask else None,
             scale=self.scale(call),
             causal=call.attributes["causal"],
-            halves=q.dtype is DType.F16,
+            narrow=q.dtype if q.dtype.is_narrow_float else None,
         )
         return Root(problem, (batch.index, head.index, query.index, width.index), Accumulator(Kind.FLOAT))
 
@@ -90,7 +90,7 @@ OPERATORS = (
         "Heads of q may share those of k and v. A row masked wholly gives zeros.",
         operands=("q", "k", "v", "mask"),
         optional=1,
-        table=(*uniform_rows(FLOATS, 4), Row((DType.F16, DType.F16, DType.F16, DType.F32), DType.F16)),
+        table=(*uniform_rows(FLOATS, 4), *(Row((each, each, each, DType.F32), each) for each in NARROW_FLOATS)),
         attributes=(
             Attribute("scale", "Multiplies the scores; 1 / sqrt(D) if left out.", "number"),
             Attribute("causal", "Query i sees the keys up to i + Lk - Lq.", "boolean", False),

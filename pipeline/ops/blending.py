@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..core.errors import Code, Refusal
-from ..ir.dtypes import Array, DType
+from ..ir.dtypes import FLOATS, Array, DType, either_of
 from .base import Call, Rooted, wrapped
 
 
@@ -22,7 +22,9 @@ class Blending(Rooted):
     def dtype(self, call: Call) -> DType:
         dtype, mode = super().dtype(call), call.attributes["mode"]
         if not dtype.is_float and mode not in self.integer_modes:
-            raise Refusal(Code.DTYPE, f"{self.name} takes f32 or f16 in mode {mode}, not {dtype}; add a cast", "in")
+            raise Refusal(
+                Code.DTYPE, f"{self.name} takes {either_of(FLOATS)} in mode {mode}, not {dtype}; add a cast", "in"
+            )
         return dtype
 
     @abstractmethod

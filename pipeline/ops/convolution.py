@@ -163,7 +163,7 @@ class Conv2d(_Convolving):
         is_plain = all(each.taps == each.stride == 1 and not each.is_padded for each in (down, across))
         contraction = Contraction(
             *(group, m, n, k, patches.as_lhs(group, m, k), read(w, weight)),
-            halves=x.dtype is DType.F16,
+            narrow=x.dtype if x.dtype.is_narrow_float else None,
             tile=tiles.requested_tile(call, m.size),
             strategy=call.settings["strategy"],
             patches=None if is_plain or patches.has_vast_border else patches,

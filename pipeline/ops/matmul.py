@@ -124,7 +124,7 @@ class Matmul(Contracting):
             n,
             k,
             *elements,
-            halves=lhs.operand.dtype is DType.F16,
+            narrow=lhs.operand.dtype if lhs.operand.dtype.is_narrow_float else None,
             tile=tiles.requested_tile(call, rows),
             strategy=call.settings["strategy"],
         )

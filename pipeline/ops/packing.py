@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import Code, Refusal
 from ..ir.computation import Map
-from ..ir.dtypes import Array, DType
+from ..ir.dtypes import Array, DType, either_of
 from ..ir.expr import Bound, Store, guard
 from ..ir.index import Var, ravel, unravel
 from ..ir.packing import PIXEL, VECTOR_SIZES, Packing
@@ -91,8 +91,9 @@ def _left(call: Call) -> Packing:
 def _right(call: Call) -> Packing:
     packing = _general("rhs", call, _one_of(call, "n0", VECTOR_SIZES), "h0", call.attributes["export_to_cl_image"])
     if packing.image:
-        if not (dtype := call.operands[0].dtype).is_float:
-            raise Refusal(Code.DTYPE, f"an image holds f32 or f16, not {dtype}", "export_to_cl_image")
+        if not (dtype := call.operands[0].dtype).traits.image_channel:
+            held = either_of(tuple(each for each in DType if each.traits.image_channel))
+            raise Refusal(Code.DTYPE, f"an image holds {held}, not {dtype}", "export_to_cl_image")
         when = f" for an image with transpose: {str(packing.transpose).lower()}"
         _one_of(call, "k0" if packing.transpose else "n0", _IMAGE_SIZES, when)
     return packing

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..core.errors import Code, Problem, Refusal, WorkloadError, suggestion
-from ..ir.dtypes import DType, to_f32
+from ..ir.dtypes import FLOATS, DType, either_of, to_f32
 from ..ir.tensor import Layout, Operand, PerChannel, Scalar, Tensor
 from ..ops.base import Attribute, Call, Operator
 from ..workload.cases import PREVIOUS, Case, Step
@@ -163,7 +163,7 @@ class _Builder:
             elif not (tensor := self._resolve(given, position, place.at(name))):
                 return None
             elif tensor.dtype.is_float != (attribute.type == "number"):
-                wanted = "f32 or f16" if attribute.type == "number" else "an integer dtype"
+                wanted = either_of(FLOATS) if attribute.type == "number" else "an integer dtype"
                 raise Refusal(Code.DTYPE, f"{name} needs {wanted}, and {tensor} is {tensor.dtype}", name)
             else:
                 parameters[name] = operator.aligned(name, tensor, call)

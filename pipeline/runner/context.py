@@ -15,7 +15,6 @@ import pyopencl as cl
 
 from ..core.errors import BuildError, DeviceError
 from ..generator.program import Launch
-from ..ir.dtypes import DType
 from ..ir.tensor import Image
 from . import binaries, environment
 from .ranking import is_cpu, is_simulator
@@ -23,7 +22,6 @@ from .ranking import is_cpu, is_simulator
 _BUILDS_KEPT = 16
 """Enough for the layers that a model repeats. Each takes over 1 MB, and the others come back from the disk."""
 _HUGE_PAGE = 2**21
-_CHANNELS = {DType.F32: cl.channel_type.FLOAT, DType.F16: cl.channel_type.HALF_FLOAT}
 
 
 @contextmanager
@@ -128,7 +126,7 @@ class Context:
         return cl.Buffer(self.context, flags, hostbuf=pages[start : start + size])
 
     def image(self, image: Image, over: cl.Buffer | None) -> cl.Image:
-        form = cl.ImageFormat(cl.channel_order.RGBA, _CHANNELS[image.dtype])
+        form = cl.ImageFormat(cl.channel_order.RGBA, getattr(cl.channel_type, image.dtype.traits.image_channel or ""))
         height, width, _ = image.shape
         # pyopencl's create_image refuses a buffer under a 2D image.
         described = cl.ImageDescriptor()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyopencl as cl
 
-from ..core.device import DeviceInfo, DeviceKind
+from ..core.device import DeviceInfo, DeviceKind, completed
 from ..core.errors import BuildError, DeviceError
 from ..generator.emit import dots
 from ..generator.emit.dots import Dot
@@ -14,7 +14,6 @@ from .ranking import is_cpu
 
 _IMAGE_PITCH = 256
 """pyopencl cannot ask for a device's alignment. That is a small power of two, and any multiple of it serves."""
-_MOBILE_VENDORS = ("arm", "qualcomm", "imagination", "broadcom", "vivante")
 
 
 def describe(context: Context) -> DeviceInfo:
@@ -69,22 +68,23 @@ def _trial(context: Context, candidates: Sequence[Dot]) -> tuple[int, int, str]:
 def described(handle: cl.Device, lanes: int, registers: int, integer_dot: str) -> DeviceInfo:
     reported, extensions = handle.native_vector_width_float, handle.extensions.split()
     lanes = lanes or (reported if reported in (8, 16) else 4)
-    return DeviceInfo(
-        name=handle.name.strip(),
-        platform=handle.platform.name.strip(),
-        driver=handle.driver_version.strip(),
-        kind=DeviceKind.CPU if is_cpu(handle) else DeviceKind.GPU,
-        compute_units=handle.max_compute_units,
-        max_work_group=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
-        local_bytes=handle.local_mem_size,
-        memory_bytes=handle.global_mem_size,
-        max_buffer_bytes=handle.max_mem_alloc_size,
-        vector_lanes=lanes,
-        vector_registers=32 if lanes == 16 else registers,
-        inline_ptx=handle.platform.name == "NVIDIA CUDA",
-        is_mobile=not is_cpu(handle) and handle.vendor.lower().startswith(_MOBILE_VENDORS),
-        integer_dot=integer_dot,
-        image_limits=(handle.image2d_max_width, handle.image2d_max_height) if handle.image_support else None,
-        image_pitch=_IMAGE_PITCH if "cl_khr_image2d_from_buffer" in extensions else None,
-        has_int64=not _is_embedded(handle) or "cles_khr_int64" in extensions,
-    )
+    facts = {
+        "name": handle.name.strip(),
+        "platform": handle.platform.name.strip(),
+        "driver": handle.driver_version.strip(),
+        "kind": DeviceKind.CPU if is_cpu(handle) else DeviceKind.GPU,
+        "compute_units": handle.max_compute_units,
+        "max_work_group": min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+        "local_bytes": handle.local_mem_size,
+        "memory_bytes": handle.global_mem_size,
+        "max_buffer_bytes": handle.max_mem_alloc_size,
+        "vector_lanes": lanes,
+        "vector_registers": 32 if lanes == 16 else registers,
+        "inline_ptx": handle.platform.name == "NVIDIA CUDA",
+        "integer_dot": integer_dot,
+        "image_limits": (handle.image2d_max_width, handle.image2d_max_height) if handle.image_support else None,
+        "image_pitch": _IMAGE_PITCH if "cl_khr_image2d_from_buffer" in extensions else None,
+        "has_int64": not _is_embedded(handle) or "cles_khr_int64" in extensions,
+        "has_f16": "cl_khr_fp16" in extensions,
+    }
+    return completed(facts, handle.vendor)

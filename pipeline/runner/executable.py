@@ -160,12 +160,12 @@ class Executable:
 
     def write(self, tensor: Tensor, array: Array) -> None:
         with driver_errors():
-            cl.enqueue_copy(self.device.queue, self.buffer(tensor), tensor.to_memory(array))
+            cl.enqueue_copy(self.device.queue, self.buffer(tensor), _as_bytes(tensor.to_memory(array)))
 
     def read(self, tensor: Tensor) -> Array:
         flat = np.empty(tensor.size, tensor.dtype.numpy)
         with driver_errors():
-            cl.enqueue_copy(self.device.queue, flat, self.buffer(tensor))
+            cl.enqueue_copy(self.device.queue, _as_bytes(flat), self.buffer(tensor))
         return tensor.from_memory(flat)
 
     def fill(self, tensor: Tensor, byte: int) -> None:
@@ -248,6 +248,11 @@ class Executable:
             return whole * 1e-6, [(event.profile.end - event.profile.start) * 1e-6 for event in events]
         # This driver keeps no time.
         return self.time_queued(self.per_run, 1), [self.time_queued([launch], 1) for launch in self.per_run]
+
+
+def _as_bytes(flat: Array) -> Array:
+    """Python's buffers have no format for the dtypes that numpy lacks."""
+    return np.ascontiguousarray(flat).view(np.uint8)
 
 
 def check_memory(program: Program, device: DeviceInfo) -> None:

@@ -2,10 +2,9 @@
 
 import pyopencl as cl
 
+from ..core.vendors import vendor_of
+
 _SOFTWARE_RENDERERS = ("llvmpipe", "softpipe", "swiftshader", "microsoft basic render")
-_LANES_PER_UNIT = {"nvidia": 128, "apple": 128, "advanced micro": 64, "amd": 64, "qualcomm": 128, "arm": 32, "intel": 8}
-"""A compute unit is a whole multiprocessor to NVIDIA, and one 8-lane execution unit to Intel."""
-_USUAL_LANES = 32
 
 
 def is_cpu(handle: cl.Device) -> bool:
@@ -39,6 +38,5 @@ def rank(handle: cl.Device) -> tuple[int, float]:
     if kind_of(handle) != "gpu":
         # Every CPU driver has the same cores, however it counts them.
         return (2 if is_cpu(handle) else 4), 0
-    vendor = handle.vendor.lower()
-    lanes = next((count for name, count in _LANES_PER_UNIT.items() if vendor.startswith(name)), _USUAL_LANES)
+    lanes = vendor_of(handle.vendor, handle.name).lanes_per_unit
     return int(shares_host_memory(handle)), -lanes * handle.max_compute_units * max(handle.max_clock_frequency, 1)

@@ -13,7 +13,7 @@
 #define STAGES {{ tile.stages }}
 #define PTX __asm__ volatile
 
-{% include "include/packed_halves.cl" %}
+{% include "include/packed_pairs.cl" %}
 
 INLINE float weight(float difference) {
   float x = difference * TO_LOG2;
@@ -64,7 +64,7 @@ INLINE void multiply_{{ name }}(float sums[DOWN][8], uint left[DOWN][4], uint ad
       : "=r"(right[0]), "=r"(right[1]), "=r"(right[2]), "=r"(right[3]) : "r"(address) : "memory");
   UNROLLED for (int i = 0; i < DOWN; i++)
     UNROLLED for (int j = 0; j < 2; j++)
-      PTX("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 { %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };"
+      PTX("mma.sync.aligned.m16n8k16.row.col.{{ types | join(".") }}.{{ types[0] }} { %0, %1, %2, %3 }, { %4, %5, %6, %7 }, { %8, %9 }, { %0, %1, %2, %3 };"
           : "+f"(sums[i][4 * j]), "+f"(sums[i][4 * j + 1]), "+f"(sums[i][4 * j + 2]), "+f"(sums[i][4 * j + 3])
           : "r"(left[i][0]), "r"(left[i][1]), "r"(left[i][2]), "r"(left[i][3]), "r"(right[2 * j]), "r"(right[2 * j + 1]));
 }

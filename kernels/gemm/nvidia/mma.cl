@@ -21,7 +21,7 @@
 #define PTX __asm__ volatile
 
 {% if scalar == "float" %}
-{% include "include/packed_halves.cl" %}
+{% include "include/packed_pairs.cl" %}
 {% else %}
 INLINE uint4 narrowed(uint16 v) { return as_uint4(CONVERT(uchar16, v)); }
 {% endif %}

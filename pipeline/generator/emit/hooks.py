@@ -76,7 +76,7 @@ class Hook:
         helper: Callable[[str, int], str],
     ) -> None:
         self._access, self._device, self._pointer, self._helper = access, device, pointer, helper
-        self._memory = Memory(access.lane, device, lambda name: helper(name, access.lanes))
+        self._memory = Memory(access.lane, device, helper)
         self._lines: list[str] = []
         self._names: dict[Expr, str] = {}
         self._by_text: dict[str, str] = {}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from ...core.capabilities import PTX
 from ...core.device import DeviceInfo
 from ...ir.dtypes import DType
 from ...ir.expr import Bound, Kind, Load, Store, substitute_bounds
@@ -14,11 +15,11 @@ from . import syntax
 
 @dataclass(frozen=True)
 class Memory:
-    """Spells accesses for the values of `lane`. `helper` requests a function of kernels/include/math/."""
+    """Spells accesses for the values of `lane`. `helper` requests a function of kernels/include/, for some lanes."""
 
     lane: Var
     device: DeviceInfo
-    helper: Callable[[str], str]
+    helper: Callable[[str, int], str]
     _scattered: set[Var] = field(default_factory=set)
     """Computed coordinates that differ from lane to lane."""
 
@@ -181,76 +182,61 @@ class Memory:
     def _pointee(self, dtype: DType, offset: Index) -> str | None:
         """The type through which to access all lanes. vloadn is the last resort: NVIDIA's compiler splits it
         into scalar loads, and on some CPU runtimes it is a call."""
-        stored = syntax.vector(syntax.STORAGE[dtype], self._lanes)
+        stored = syntax.vector(dtype.traits.storage, self._lanes)
         if self._is_aligned(offset):
             return stored
         if not self.device.is_cpu or self._lanes == 3:
             return None
-        self.helper("loose")
+        self.helper("loose", self._lanes)
         return f"loose_{stored}"
 
-    def _halves(self, verb: str, offset: Index) -> str | None:
-        """Our own function to load or store f16 lanes, where the built-in one is slow."""
-        if self.device.inline_ptx and self._is_aligned(offset):
-            return self.helper(f"{verb}_halves_ptx")
-        return self.helper(f"{verb}_halves") if self.device.is_cpu else None
-
-    def _half(self, verb: str) -> str:
-        return self.helper(f"{verb}_half") if self.device.is_cpu else f"v{verb}_half"
-
     def _read_one(self, dtype: DType, pointer: str, offset: Index) -> str:
-        if dtype is DType.F16:
-            return f"{self._half('load')}({syntax.index(offset)}, {pointer})"
+        if dtype.is_narrow_float:
+            return f"{self.helper(f'load_{dtype}', 1)}({pointer} + ({syntax.index(offset)}), true, true)"
         return f"{'(int)' * (dtype.itemsize < 4)}{pointer}[{syntax.index(offset)}]"
 
     def _write_one(self, dtype: DType, pointer: str, offset: Index, value: str) -> str:
-        if dtype is DType.F16:
-            return f"{self._half('store')}({value}, {syntax.index(offset)}, {pointer});"
+        if dtype.is_narrow_float:
+            return f"{self.helper(f'store_{dtype}', 1)}({value}, {pointer} + ({syntax.index(offset)}), true);"
         return f"{pointer}[{syntax.index(offset)}] = {value};"
 
     def _read_all(self, dtype: DType, pointer: str, offset: Index, condition: str = "") -> str:
         """Zeros, unless any `condition` holds."""
-        address, lanes = f"{pointer} + ({syntax.index(offset)})", self._lanes
-        if dtype is DType.F16:
-            own = self._halves("load", offset)
-            if own and self.device.inline_ptx:
-                return f"{own}({address}, {condition or 'true'})"
-            built_in = f"vload{'a' * self._is_aligned(offset)}_half"
-            value = f"{own}({address})" if own else self._loaded(built_in, "float", address)
-        else:
-            pointee = self._pointee(dtype, offset)
-            stored = syntax.STORAGE[dtype]
-            value = f"*(__global const {pointee} *)({address})" if pointee else self._loaded("vload", stored, address)
-            value = value if dtype.itemsize == 4 else syntax.converted(value, "int", lanes)
+        address, lanes, stored = f"{pointer} + ({syntax.index(offset)})", self._lanes, dtype.traits.storage
+        if dtype.is_narrow_float:
+            is_aligned = str(self._is_aligned(offset)).lower()
+            return f"{self.helper(f'load_{dtype}', lanes)}({address}, {is_aligned}, {condition or 'true'})"
+        pointee = self._pointee(dtype, offset)
+        value = f"*(__global const {pointee} *)({address})" if pointee else self._loaded(stored, address)
+        value = value if dtype.itemsize == 4 else syntax.converted(value, "int", lanes)
         return f"{condition} ? {value} : ({syntax.vector(Kind.of(dtype), lanes)})(0)" if condition else value
 
     def _write_all(self, dtype: DType, pointer: str, offset: Index, value: str) -> str:
-        address, lanes = f"{pointer} + ({syntax.index(offset)})", self._lanes
-        if dtype is DType.F16:
-            if own := self._halves("store", offset):
-                return f"{own}({value}, {address});"
-            return self._stored(f"vstore{'a' * self._is_aligned(offset)}_half", "float", value, address)
-        if self.device.inline_ptx and dtype.itemsize == 1 and lanes >= 4 and self._is_aligned(offset):
-            return f"{self.helper('store_bytes_ptx')}({value}, {address});"
-        value = value if dtype.itemsize == 4 else syntax.converted(value, syntax.STORAGE[dtype], lanes)
-        pointee = self._pointee(dtype, offset)
-        if pointee:
+        address, lanes, stored = f"{pointer} + ({syntax.index(offset)})", self._lanes, dtype.traits.storage
+        if dtype.is_narrow_float:
+            return (
+                f"{self.helper(f'store_{dtype}', lanes)}({value}, {address}, {str(self._is_aligned(offset)).lower()});"
+            )
+        if self.device.has(PTX) and dtype.itemsize == 1 and lanes >= 4 and self._is_aligned(offset):
+            return f"{self.helper('store_bytes_ptx', lanes)}({value}, {address});"
+        value = value if dtype.itemsize == 4 else syntax.converted(value, stored, lanes)
+        if pointee := self._pointee(dtype, offset):
             return f"*(__global {pointee} *)({address}) = {value};"
-        return self._stored("vstore", syntax.STORAGE[dtype], value, address)
+        return self._stored(stored, value, address)
 
     def _is_too_wide(self, element: str) -> bool:
         return self._lanes > syntax.BUILT_IN_LANES and element in ("float", "int")
 
-    def _loaded(self, built_in: str, element: str, address: str) -> str:
+    def _loaded(self, element: str, address: str) -> str:
         if not self._is_too_wide(element):
-            return f"{built_in}{self._lanes}(0, {address})"
-        halves = ", ".join(f"{built_in}{self._lanes // 2}({at}, {address})" for at in range(2))
+            return f"vload{self._lanes}(0, {address})"
+        halves = ", ".join(f"vload{self._lanes // 2}({at}, {address})" for at in range(2))
         return f"({element}{self._lanes})({halves})"
 
-    def _stored(self, built_in: str, element: str, value: str, address: str) -> str:
+    def _stored(self, element: str, value: str, address: str) -> str:
         if not self._is_too_wide(element):
-            return f"{built_in}{self._lanes}({value}, 0, {address});"
-        name = f"{built_in}{self._lanes // 2}"
+            return f"vstore{self._lanes}({value}, 0, {address});"
+        name = f"vstore{self._lanes // 2}"
         return f"{name}({value}.lo, 0, {address}), {name}({value}.hi, 1, {address});"
 
 

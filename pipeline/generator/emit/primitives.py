@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from ...core.capabilities import INT64, PTX
 from ...core.device import DeviceInfo
+from ...ir.dtypes import NARROW_FLOATS
 from ...ir.expr import Apply, Constant, Kind
 from . import syntax
 
@@ -51,22 +53,27 @@ _GPU_ONLY = {"exp": "exp({0})", "decay": "exp({0})", "sigmoid": "1.0f / (exp(-{0
 _WITH_PTX = {"sigmoid": "sigmoid_ptx"}
 """Functions of kernels/include/math/ that take a primitive's place on NVIDIA's cards."""
 
-_WITHOUT_INT64 = {"fixed_point_right": "fixed_point_right_int32"}
-"""Likewise, on a device of the embedded profile that lacks `long`."""
-
 _CALL_BUILT_INS = frozenset({"log", "log1p", "pow", "sqrt", "rsqrt", "sin", "cos"})
 _CALL_BUILT_INS_ON_A_GPU = frozenset({*_GPU_ONLY, "rounded_div"})
 _CALL_BUILT_INS_WITHOUT_INT64 = frozenset({"fixed_point", "fixed_point_right"})
 
-HELPER_NEEDS = {
+_HELPER_NEEDS = {
     "exp": ("exp_rest",),
     "decay": ("exp_rest",),
     "sigmoid": ("exp_rest", "exp"),
-    "fixed_point_right_int32": ("fixed_point",),
+    "fixed_point_right": ("fixed_point",),
 }
 
 _CPU_ONLY = {"rounded_div": "{0} / {1}"}
 """A CPU's division is correctly rounded."""
+
+
+def headers_of(helper: str) -> list[str]:
+    """The files of kernels/include/ that define a function, after those that they need."""
+    for dtype in NARROW_FLOATS:
+        if helper in (f"load_{dtype}", f"store_{dtype}", f"round_to_{dtype}"):
+            return [f"dtypes/{dtype}"]
+    return [f"math/{name}" for name in (*_HELPER_NEEDS.get(helper, ()), helper)]
 
 
 def spell(
@@ -76,7 +83,7 @@ def spell(
     primitive, last = node.primitive, node.arguments[-1]
     if primitive == "to_float":
         return syntax.converted(arguments[0], "float", lanes)
-    replaced = (_WITH_PTX if device.inline_ptx else {}) | ({} if device.has_int64 else _WITHOUT_INT64)
+    replaced = _WITH_PTX if device.has(PTX) else {}
     if lanes > syntax.BUILT_IN_LANES and _calls_a_built_in(primitive, device):
         halves = ([f"{name}.{half}" for name in arguments] for half in ("lo", "hi"))
         spelt = ", ".join(spell(node, half, lanes // 2, device, helper) for half in halves)
@@ -94,5 +101,5 @@ def _calls_a_built_in(primitive: str, device: DeviceInfo) -> bool:
     return (
         primitive in _CALL_BUILT_INS
         or (primitive in _CALL_BUILT_INS_ON_A_GPU and not device.is_cpu)
-        or (primitive in _CALL_BUILT_INS_WITHOUT_INT64 and not device.has_int64)
+        or (primitive in _CALL_BUILT_INS_WITHOUT_INT64 and not device.has(INT64))
     )

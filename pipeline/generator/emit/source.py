@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...core.capabilities import CPU, IMAGE_OVER_BUFFER, IMAGES, INT64, MMA, PTX, Capability, with_implied
 from ...core.device import DeviceInfo
 from ...core.errors import Unsupported
 from ...ir import expr
@@ -18,6 +19,8 @@ from .hooks import Access, Hook
 
 # Leaves room for offsets that run past a tensor's end before a bound stops them.
 _MOST_FOR_INT_INDEX = 2**30
+_SWITCHES = (INT64, PTX, MMA)
+"""A header may test HAS_NAME for these."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,13 @@ class LaunchBuilder:
         self._helpers: dict[tuple[str, int], None] = {}
         self._hooks: list[str] = []
         self._main_loop: dict[str, object] = {}
+        self._requires: set[str] = {CPU.name} if device.is_cpu else set()
         self._largest_index = 0
         """Views and padding let coordinates and offsets outgrow every stored tensor."""
+
+    def require(self, capability: Capability) -> None:
+        """For what a template uses itself. The builder knows what hooks, arithmetic and arguments need."""
+        self._requires.add(capability.name)
 
     def pointer(self, tensor: Tensor) -> str:
         return self._arguments.setdefault(tensor, f"t{len(self._arguments)}")
@@ -56,6 +64,7 @@ class LaunchBuilder:
 
     def compute(self, problem: Contraction | None, arithmetic: Arithmetic, lanes: int) -> None:
         """Gives the template any product's sizes, the types `scalar` and `vec`, and `multiply_add`."""
+        self._requires.add(arithmetic.dot.name)
         scalar = syntax.OUTSIDE_HOOKS[arithmetic.kind]
         self._main_loop = {"problem": problem, "arithmetic": arithmetic, "scalar": scalar, "lanes": lanes}
 
@@ -80,34 +89,56 @@ class LaunchBuilder:
         return Hook(access, self._device, self.pointer, self._helper)
 
     def _helper(self, name: str, lanes: int) -> str:
-        self._helpers.update({(each, lanes): None for each in (*primitives.HELPER_NEEDS.get(name, ()), name)})
+        self._helpers.update({(header, lanes): None for header in primitives.headers_of(name)})
         return f"{name}_x{syntax.suffix(lanes)}"
 
     def launch(self, template: str, entry: str, groups: Sequence[int], group_size: int, **values: Any) -> Launch:
         """Runs `groups` work-groups per dimension, each with `group_size` items along the first."""
         is_large = max(self._largest_index, *(tensor.size for tensor in self._arguments)) > _MOST_FOR_INT_INDEX
-        if is_large and not self._device.has_int64:
-            raise Unsupported(f"{self._device.name} has no 64-bit integers, which tensors of this size need")
+        device = self._device
+        if is_large and not device.has(INT64):
+            raise Unsupported(f"{device.name} has no 64-bit integers, which tensors of this size need")
+        is_long = is_large or (device.is_cpu and device.has(INT64))
+        helpers = [(templates.text(f"include/{header}.h"), lanes) for header, lanes in self._helpers]
+        switches = {f"HAS_{each.name.upper()}": each for each in _SWITCHES}
+        tested = {macro: each for macro, each in switches.items() if any(macro in text for text, _ in helpers)}
+        images = [tensor for tensor in self._arguments if isinstance(tensor, Image)]
+        requires = self._requires | {each.name for each in tested.values() if device.has(each)}
+        for capability, is_used in (
+            (INT64, is_long),
+            (PTX, any(header.endswith("_ptx") for header, _ in self._helpers)),
+            (IMAGES, images),
+            (IMAGE_OVER_BUFFER, any(image.over for image in images)),
+        ):
+            requires |= {capability.name} if is_used else set()
         source = templates.render(
             template,
             **values,
             **self._main_loop,
             entry=entry,
             group_size=group_size,
-            index_type="long" if is_large or (self._device.is_cpu and self._device.has_int64) else "int",
-            has_int64=self._device.has_int64,
+            index_type="long" if is_long else "int",
+            switches={"IS_CPU": device.is_cpu} | {macro: device.has(each) for macro, each in tested.items()},
             parameters=[self._parameter(tensor, name) for tensor, name in self._arguments.items()],
             arguments=list(self._arguments.values()),
-            helpers=[(lanes, templates.text(f"include/math/{name}.h")) for name, lanes in self._helpers],
+            helpers=[(lanes, text) for text, lanes in helpers],
             hooks=self._hooks,
-            reads_images=any(isinstance(tensor, Image) for tensor in self._arguments),
+            reads_images=bool(images),
         )
         global_size = (groups[0] * group_size, *groups[1:])
         local_size = (group_size, *[1] * (len(groups) - 1))
-        return Launch(entry, source, tuple(self._arguments), tuple(self._writes), global_size, local_size)
+        return Launch(
+            entry,
+            source,
+            tuple(self._arguments),
+            tuple(self._writes),
+            global_size,
+            local_size,
+            requires=with_implied(requires),
+        )
 
     def _parameter(self, tensor: Tensor, name: str) -> str:
         if isinstance(tensor, Image):
             return f"{'__write_only' if tensor in self._writes else '__read_only'} image2d_t {name}"
         const = "" if tensor in self._writes else "const "
-        return f"__global {const}{syntax.STORAGE[tensor.dtype]} *{name}"
+        return f"__global {const}{tensor.dtype.traits.storage} *{name}"

@@ -5,19 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...ir.dtypes import DType, to_f32
+from ...ir.dtypes import to_f32
 from ...ir.expr import Bound, Kind
 from ...ir.index import Atom, Index, Var
-
-STORAGE = {
-    DType.F32: "float",
-    DType.F16: "half",
-    DType.S8: "char",
-    DType.U8: "uchar",
-    DType.S16: "short",
-    DType.S32: "int",
-}
-
 
 OUTSIDE_HOOKS = {Kind.FLOAT: "float", Kind.INT: "uint"}
 """The types of a main loop, whose integer sums must wrap."""

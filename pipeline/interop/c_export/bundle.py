@@ -1,6 +1,5 @@
 """What an export holds: a Program and its data, made on a device or for a description of one."""
 
-import math
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
@@ -22,9 +21,6 @@ from ...verifier.comparison import Tolerance
 from ...verifier.reference import host_bytes
 from ...verifier.verification import verify
 from ...workload.cases import Case
-
-_NVIDIA_GROUP_LIMIT = 256
-"""What its driver reports for every kernel, and the runner therefore keeps to."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +44,6 @@ def for_description(case: Case, plan: Plan, target: DeviceInfo) -> Bundle:
         raise UsageError("a workload's own kernel can only be exported with its device attached, which checks its args")
     known_answers(case, plan.graph.outputs)
     program = generate(plan, target, tuned_choice)
-    plain = (launch for launch in program.launches if not launch.ptx_target)
-    if target.inline_ptx and any(math.prod(launch.local_size) > _NVIDIA_GROUP_LIMIT for launch in plain):
-        program = generate(plan, replace(target, max_work_group=_NVIDIA_GROUP_LIMIT), tuned_choice)
     used = used_inputs(case, plan, program)
     with limits_located(case):
         check_memory(program, target)

@@ -1,10 +1,9 @@
 """Numbers a Program's memory, sources and launches for the C library, and lists its commands."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ...core.device import DeviceInfo
+from ...core import capabilities
 from ...core.errors import UsageError, printable
 from ...generator.emit import dots
 from ...generator.own_kernel import OwnLaunch
@@ -15,10 +14,6 @@ from ...runner import own_kernel
 from ...workload.own_kernel import Literal
 
 _MOST_NAME_BYTES = 1000
-_AMPERE = 8
-_FIRST_DRIVER_FOR_OWN_TARGETS = 580
-"""The assembler of CUDA 12.9 refuses the shared memory of `hopper`, and that of CUDA 13 came with this driver."""
-_FROM_AMPERE_ON = re.compile(r"mma\.sync|cp\.async|ldmatrix")
 
 Command = tuple[str, int]
 
@@ -54,7 +49,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Needs:
-    """What the kernels' text asks of a device. Generations are NVIDIA's, and 0 is no limit."""
+    """What the launches ask of a device. Generations are NVIDIA's, and 0 is no limit."""
 
     ptx: bool
     least_generation: int
@@ -73,15 +68,11 @@ class Needs:
         return self.dot.condition.partition(" && !")[0] if self.dot else ""
 
 
-def needs_of(program: Program, target: DeviceInfo) -> Needs:
-    text = "".join({launch.source for launch in program.launches})
-    ptx = target.inline_ptx and bool(re.search(r"\b(__)?asm(__)?\b", text))
-    own_target = max(
-        (int(each.ptx_target[3:].rstrip("af")) // 10 for each in program.launches if each.ptx_target), default=0
-    )
-    least = own_target or _AMPERE * bool(ptx and _FROM_AMPERE_ON.search(text))
-    dot = next((dot for dot in dots.INSTRUCTIONS if dot.header in text), None)
-    return Needs(ptx, least, own_target, _FIRST_DRIVER_FOR_OWN_TARGETS if own_target else 0, dot)
+def needs_of(program: Program) -> Needs:
+    required = [capabilities.BY_NAME[name] for launch in program.launches for name in launch.requires]
+    least, most = (max((each.compute_capability[end] for each in required), default=0) for end in range(2))
+    dot = next((dot for dot in dots.INSTRUCTIONS if capabilities.BY_NAME[dot.name] in required), None)
+    return Needs(capabilities.PTX in required, least, most, max((each.driver for each in required), default=0), dot)
 
 
 class Tables:

@@ -47,7 +47,7 @@ def write_export(bundle: Bundle, folder: Path, name: str) -> None:
             "dtypes": list(DType),
             "most_axes": RANK,
             "target": bundle.target,
-            "needs": needs_of(bundle.program, bundle.target),
+            "needs": needs_of(bundle.program),
             "peak_bytes": bundle.program.peak_bytes,
             "ports": ports,
             "memories": tables.memories,

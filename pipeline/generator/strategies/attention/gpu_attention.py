@@ -78,7 +78,7 @@ class GpuAttention(BlockedAttention):
     @classmethod
     def _fitted(cls, problem: Folded, device: DeviceInfo, down: int, across: int, rows: int, keys: int) -> Self | None:
         """With the longest steps for which local memory has room."""
-        most_sums = 32 if device.is_mobile else 64
+        most_sums = min(device.item_registers // 2, 64)
         if down * across > device.max_work_group or rows * keys > most_sums // 2:
             return None
         columns = min(power_of_two_above(ceil_div(problem.column.size, across)), most_sums // rows, 16)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
+from ....core.capabilities import PTX
 from ....core.device import DeviceInfo
 from ....ir import expr
 from ....ir.computation import Pass, Rows, identity
@@ -14,7 +15,7 @@ from ...emit import syntax
 from ...emit.hooks import Access
 from ...emit.source import LaunchBuilder
 from ...program import Launch
-from ...sizes import WARP, ceil_div, power_of_two_above
+from ...sizes import ceil_div, power_of_two_above
 from ...staging import layouts
 from ...staging.operands import largest_load
 from ..base import Strategy
@@ -122,6 +123,8 @@ class Passes(Strategy):
             builder.function(f"total_of{number}", each.total, result_lanes, (Accumulator(kind), *earlier))
         access = walk.collapsed_access(*totals) if problem.collapses else walk.access(value, *totals)
         builder.finish("finish", expr.substitute_stores(problem.stores, walk.in_runs), access)
+        if shuffles := self._shuffles(device):
+            builder.require(PTX)
         return builder.launch(
             "reduce/passes",
             entry,
@@ -134,11 +137,12 @@ class Passes(Strategy):
             collapses=problem.collapses,
             in_registers=self.keeps and not device.is_cpu,
             finish_unroll=1 if device.is_cpu else self.unroll,
-            shuffled=min(self.team, WARP) if self._shuffles(device) else 1,
+            shuffled=min(self.team, device.sub_group_size) if shuffles else 1,
         )
 
     def _shuffles(self, device: DeviceInfo) -> bool:
-        return device.inline_ptx and not self.across and self.team * self.teams % WARP == 0
+        fills_sub_groups = device.sub_group_size > 1 and self.team * self.teams % device.sub_group_size == 0
+        return device.has(PTX) and fills_sub_groups and not self.across
 
 
 class _Walk:

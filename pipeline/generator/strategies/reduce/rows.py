@@ -25,7 +25,7 @@ _CPU_ITEM_ELEMENTS = 2**14
 _CPU_LAUNCH_ELEMENTS = 2**18
 """One core reads this many in the time that a launch costs."""
 _GPU_KEPT_ELEMENTS = 32
-"""Per item. NVIDIA's cards have the registers for twice as many."""
+"""Per item; or a quarter of its registers, if that is more."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class _Oriented(Passes):
     def _among_units(self, problem: Rows, rows: int, columns: int, device: DeviceInfo) -> list[Self]:
         """Completes the settings. `rows` and `columns` count vectors along the lanes' axis."""
         steps = ceil_div(columns, self.team)
-        if not problem.collapses and steps * self.lanes <= _GPU_KEPT_ELEMENTS * (2 if device.inline_ptx else 1):
+        if not problem.collapses and steps * self.lanes <= max(_GPU_KEPT_ELEMENTS, (device.item_registers + 1) // 4):
             return [replace(self, keeps=True)]
         items = ceil_div(rows, self.teams) * self.teams * self.team
         parts = min(GPU_ITEMS_PER_UNIT * device.compute_units // items, steps // self.unroll)

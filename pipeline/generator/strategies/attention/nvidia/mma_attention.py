@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Self
 
+from .....core.capabilities import MMA
 from .....core.device import DeviceInfo
 from .....ir.computation import Attention, Computation
-from .....ir.dtypes import DType
 from .....ir.expr import is_const
 from ....emit.source import LaunchBuilder
 from ....program import Launch
 from ....sizes import ceil_div, round_up
 from ....staging import operands
-from ...gemm.nvidia.mma import Mma
+from ...gemm.nvidia.tensor_cores import instruction_types
 from ..online_softmax import BlockedAttention, Folded
 
 _FRAGMENT = 16
@@ -49,11 +49,11 @@ class MmaAttention(BlockedAttention):
 
     @classmethod
     def runs_on(cls, device: DeviceInfo) -> bool:
-        return Mma.runs_on(device)
+        return device.has(MMA)
 
     @classmethod
     def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Attention) or not computation.halves:
+        if not isinstance(computation, Attention) or not computation.narrow:
             return []
         problem = Folded.of(computation)
         rates = {
@@ -84,23 +84,26 @@ class MmaAttention(BlockedAttention):
 
     def launches(self, computation: Attention, device: DeviceInfo, entry: str) -> list[Launch]:
         problem, builder = Folded.of(computation), LaunchBuilder(device)
+        dtype = computation.narrow
+        assert dtype
+        builder.require(MMA)
         self.load(builder, problem, "q", 2, _FRAGMENT)
         before, sides = [], []
         for name, operand, along in (("k", problem.k, problem.depth), ("v", problem.v, problem.column)):
             address = None
-            if operands.lies_in_units(operand, DType.F16, along, _CHUNK) and not operand.bounds:
+            if operands.lies_in_units(operand, dtype, along, _CHUNK) and not operand.bounds:
                 address = builder.address(operand)
             elif problem.row.size <= 2 * self.block_rows and not is_const(operand):
                 # Read so few times, it costs less to compute on its way through the registers than to store.
                 self.load(builder, problem, name, _CHUNK, _FRAGMENT)
             else:
-                stored, launch = problem.stored(name, DType.F16, _CHUNK, device, entry)
+                stored, launch = problem.stored(name, dtype, _CHUNK, device, entry)
                 address = builder.address(stored)
                 before.append(launch)
             sides.append({"name": name, "along": along, "address": address})
         self.load_mask(builder, problem, 2)
         after = self.finish(builder, problem, 2, _FRAGMENT, device, entry)
-        values = self.template_values(problem) | {"sides": sides}
+        values = self.template_values(problem) | {"sides": sides, "types": instruction_types((dtype, dtype))}
         return [
             *before,
             builder.launch("attention/nvidia/mma_attention", entry, [self.groups(problem)], self.warps * 32, **values),

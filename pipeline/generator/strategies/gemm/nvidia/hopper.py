@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from .....core.capabilities import HOPPER
 from .....core.device import DeviceInfo
 from .....ir import expr
 from .....ir.computation import Contraction
@@ -111,6 +112,7 @@ class Hopper(MatrixUnit):
             launches.append(launch)
         groups = min(self.blocks(computation) * self.parts, device.compute_units)
         builder = LaunchBuilder(device)
+        builder.require(HOPPER)
         rhs = tensor_maps.of_matrices(right, self.block_n)
         sides = [lhs.template_values("lhs", builder), rhs.template_values("rhs", builder)]
         builder.finish(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from .....core.capabilities import MMA
 from .....core.device import DeviceInfo
 from .....ir import expr
 from .....ir.computation import Contraction
@@ -85,6 +86,7 @@ class Mma(MatrixUnit):
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         step = _STEP_BYTES // dtypes[0].itemsize
         builder = LaunchBuilder(device)
+        builder.require(MMA)
         sides: list[dict[str, object]] = []
         for name, operand, dtype, kept, block, repeats in (
             ("lhs", problem.lhs, dtypes[0], m, self.block_m, ceil_div(n.size, self.block_n)),

@@ -9,7 +9,7 @@ from typing import Self
 from .....core.device import DeviceInfo
 from .....ir import expr
 from .....ir.computation import Computation, Contraction, Map
-from .....ir.dtypes import DType
+from .....ir.dtypes import NARROW_FLOATS, DType, either_of
 from .....ir.expr import Bound, Expr, Load, Store
 from .....ir.index import Index, Var
 from .....ir.tensor import Tensor
@@ -35,12 +35,14 @@ class MatrixUnit(Strategy):
 
     @classmethod
     def runs_on(cls, device: DeviceInfo) -> bool:
-        return cls.name in device.matrix_units
+        return cls.name in device.capabilities
 
     @classmethod
     def objection(cls, problem: Contraction) -> str | None:
         return (
-            None if operand_dtypes(problem) else "takes f16 operands, or 8-bit ones whose zero point fits their dtype"
+            None
+            if operand_dtypes(problem)
+            else f"takes {either_of(NARROW_FLOATS)} operands, or 8-bit ones whose zero point fits their dtype"
         )
 
     @classmethod
@@ -64,7 +66,7 @@ def operand_dtypes(problem: Contraction) -> tuple[DType, DType] | None:
     """None if a matrix unit would lose precision."""
     if problem.quantized:
         return problem.quantized[0].dtype, problem.quantized[1].dtype
-    return (DType.F16, DType.F16) if problem.halves else None
+    return (problem.narrow, problem.narrow) if problem.narrow else None
 
 
 def instruction_types(dtypes: tuple[DType, DType]) -> tuple[str, ...]:

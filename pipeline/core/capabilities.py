@@ -1,0 +1,43 @@
+"""What a device may offer beyond OpenCL C 1.2. A launch lists those that it requires, by name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Capability:
+    name: str
+    text: str
+    """What a message calls it."""
+    implies: tuple[str, ...] = ()
+    compute_capability: tuple[int, int] = (0, 0)
+    """NVIDIA's least and most major number; 0 is no limit."""
+    driver: int = 0
+    """The least major number of NVIDIA's driver."""
+
+
+CPU = Capability("cpu", "a CPU")
+INT64 = Capability("int64", "64-bit integers")
+F16 = Capability("f16", "f16 arithmetic")
+IMAGES = Capability("images", "images")
+IMAGE_OVER_BUFFER = Capability("image_over_buffer", "cl_khr_image2d_from_buffer")
+PTX = Capability("ptx", "inline PTX")
+MMA = Capability("mma", "the tensor cores' mma.sync", (PTX.name,), (8, 0))
+# The assembler of CUDA 12.9 refuses so much shared memory, and that of CUDA 13 came with driver 580.
+HOPPER = Capability("hopper", "Hopper's wgmma and TMA", (PTX.name,), (9, 9), driver=580)
+MATRIX_UNITS = (HOPPER, MMA)
+DOT_PRODUCTS = (
+    Capability("vnni512", "AVX-512 VNNI", ("pmaddwd512", "pmaddwd256")),
+    Capability("pmaddwd512", "AVX-512's pmaddwd", ("pmaddwd256",)),
+    Capability("pmaddwd256", "AVX2's pmaddwd"),
+    Capability("sdot", "Arm's sdot instruction"),
+    Capability("dp4a", "NVIDIA's dp4a instruction", (PTX.name,)),
+    Capability("arm_dot", "cl_arm_integer_dot_product_int8"),
+)
+
+BY_NAME = {each.name: each for each in (CPU, INT64, F16, IMAGES, IMAGE_OVER_BUFFER, PTX, *MATRIX_UNITS, *DOT_PRODUCTS)}
+
+
+def with_implied(names: set[str]) -> frozenset[str]:
+    """Names that are no capability's, such as that of the portable dot product, are left out."""
+    known = names & BY_NAME.keys()
+    return frozenset(known.union(*(BY_NAME[name].implies for name in known)))
