@@ -46,6 +46,7 @@ class DType(StrEnum):
     U8 = "u8", Traits(8, "uint8", "uchar")
     S16 = "s16", Traits(16, "int16", "short", ("i16",))
     S32 = "s32", Traits(32, "int32", "int", ("i32",))
+    BF16 = "bf16", Traits(16, "bfloat16", "ushort", exponent_bits=8, package="ml_dtypes")
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
