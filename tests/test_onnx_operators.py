@@ -10,10 +10,11 @@ from tests.onnx_nodes import node_tests, on_device, outcome
 from tests.support.front_end import ROOT
 from tests.support.onnx_models import agreeing, by_reference, model, operators
 
+NOT_IN_EVERY_RELEASE = ("attention_4d_gqa_causal", "lrn_float16_large_values")
 ON_THE_DEVICE = (
     *("conv_with_strides_padding", "convtranspose_pads", "maxpool_2d_ceil", "resize_upsample_scales_linear"),
     *("softmax_axis_1", "layer_normalization_2d_axis1", "gemm_all_attributes"),
-    *("attention_4d_gqa_causal", "lrn_float16_large_values"),
+    *NOT_IN_EVERY_RELEASE,
     *("gather_negative_indices", "where_example", "argmax_keepdims_random", "qlinearconv", "dynamicquantizelinear"),
 )
 REFUSED = {
@@ -33,6 +34,8 @@ def cases():
 
 @pytest.mark.parametrize("name", ON_THE_DEVICE)
 def test_node_tests_on_the_device(cases, device, name):
+    if name in NOT_IN_EVERY_RELEASE and f"test_{name}" not in cases:
+        pytest.skip("this release of onnx lacks it")
     assert outcome(cases[f"test_{name}"]) == ("passed", "")
 
 
