@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).parent.parent / "scripts" / "ensure-device.sh"
+SCRIPT = Path(__file__).parents[2] / "scripts" / "ensure-device.sh"
 
 
 def ensure_device(folder, status, manager):

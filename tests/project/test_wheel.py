@@ -6,7 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 INSTALLED_AS = {"pipeline": "aclrun", "kernels": "aclrun/kernels", "schemas": "aclrun/schemas"}
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.onnx_nodes import on_device
+from tests.interop.onnx_import.onnx_nodes import on_device
 from tests.support.onnx_models import agreeing, model, operators
 
 INT64 = np.iinfo(np.int64)

@@ -14,9 +14,9 @@ from aclrun import UsageError
 from aclrun.interop.comparison import comparing
 from aclrun.interop.comparison.distance import distance
 from aclrun.workload.cases import Overrides
+from tests.cli.test_cli import aclrun  # noqa: F401
 from tests.support.front_end import in_empty_folder, write  # noqa: F401
 from tests.support.onnx_models import model
-from tests.test_cli import aclrun  # noqa: F401
 
 # ruff: noqa: F811
 NAN, INF = math.nan, math.inf

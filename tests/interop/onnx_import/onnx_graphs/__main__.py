@@ -1,4 +1,7 @@
-"""Holds the imports of random ONNX graphs against ONNX Runtime: python -m tests.onnx_graphs --count 2000"""
+"""Holds the imports of random ONNX graphs against ONNX Runtime.
+
+python -m tests.interop.onnx_import.onnx_graphs --count 2000
+"""
 
 import argparse
 import sys
@@ -7,14 +10,14 @@ from collections import Counter, defaultdict
 import onnx
 import onnxruntime
 
-from tests.onnx_nodes import on_device
+from tests.interop.onnx_import.onnx_nodes import on_device
 from tests.support.onnx_models import by_rounded_reference
 
 from .trials import FAMILIES, STATUSES, drafted, trial
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.onnx_graphs", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.interop.onnx_import.onnx_graphs", description=__doc__)
     parser.add_argument("--count", type=int, default=500, help="how many graphs")
     parser.add_argument("--seed", type=int, default=0, help="that of the first graph; the others count on from it")
     parser.add_argument("--family", choices=FAMILIES, help="only graphs of this kind")

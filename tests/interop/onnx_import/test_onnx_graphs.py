@@ -9,8 +9,8 @@ from aclrun.interop.onnx_import import folding, inference
 from aclrun.interop.onnx_import.build import add, elementwise
 from aclrun.interop.onnx_import.converters import CONVERTERS, resizing
 from aclrun.interop.onnx_import.patterns import attention, products
-from tests.onnx_graphs.trials import FAMILIES, REWRITES, difference, drafted, trial
-from tests.onnx_nodes import on_device
+from tests.interop.onnx_import.onnx_graphs.trials import FAMILIES, REWRITES, difference, drafted, trial
+from tests.interop.onnx_import.onnx_nodes import on_device
 
 
 @pytest.mark.parametrize("family", FAMILIES)

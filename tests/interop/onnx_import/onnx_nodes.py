@@ -1,4 +1,7 @@
-"""Runs the onnx package's node tests through the importer and on the device: python -m tests.onnx_nodes [TEXT...]"""
+"""Runs the onnx package's node tests through the importer and on the device.
+
+python -m tests.interop.onnx_import.onnx_nodes [TEXT...]
+"""
 
 import argparse
 import sys

@@ -14,8 +14,8 @@ from aclrun.workload import schema
 from aclrun.workload.cases import Overrides, Workload
 from aclrun.workload.objects import read_object
 from aclrun.workload.reader import read_text
+from tests.runner.test_own_kernel import SCALE
 from tests.support.front_end import ROOT
-from tests.test_own_kernel import SCALE
 
 TEXTS = [text for path in sorted((ROOT / "workloads").rglob("*.yaml")) if "hf://" not in (text := path.read_text())]
 TEXTS += [SCALE] * 3

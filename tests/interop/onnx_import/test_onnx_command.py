@@ -11,9 +11,9 @@ import safetensors.numpy
 import yaml
 
 from aclrun import compile as compiled
+from tests.cli.test_cli import aclrun  # noqa: F401
 from tests.support.front_end import in_empty_folder  # noqa: F401
 from tests.support.onnx_models import by_onnx_runtime, model
-from tests.test_cli import aclrun  # noqa: F401
 
 # ruff: noqa: F811
 SIGNATURE = "(int64[batch,length] ids, int64[batch,length] mask) => (float[batch,length,16] y)"

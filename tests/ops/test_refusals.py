@@ -15,7 +15,7 @@ from aclrun.workload.reader import read_text
 from aclrun.workload.writer import to_text
 from tests.support.front_end import cases, in_empty_folder, problems  # noqa: F401
 from tests.support.running import op, plan_of, tensor, workload
-from tests.test_schema import complaints
+from tests.workload.test_schema import complaints
 
 TENSORS = """\
 params: {TWO: 2, PAIR: [2, 1], WORD: Same}

@@ -8,7 +8,7 @@ import pytest
 
 from aclrun.interop.onnx_import.conversion import convert
 from aclrun.interop.onnx_import.naming import Names
-from tests.onnx_graphs.trials import REWRITES, difference, drafted, trial
+from tests.interop.onnx_import.onnx_graphs.trials import REWRITES, difference, drafted, trial
 from tests.support.onnx_models import by_onnx_runtime, by_rounded_reference
 
 

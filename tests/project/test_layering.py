@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-SOURCE = Path(__file__).parent.parent / "pipeline"
+SOURCE = Path(__file__).parents[2] / "pipeline"
 LAYERS = (
     *(
         "core",

@@ -6,7 +6,7 @@ from onnx import TensorProto, helper
 
 from aclrun.interop.onnx_import.conversion import NotImported, convert
 from aclrun.interop.onnx_import.converters import CONVERTERS
-from tests.onnx_nodes import node_tests, on_device, outcome
+from tests.interop.onnx_import.onnx_nodes import node_tests, on_device, outcome
 from tests.support.front_end import ROOT
 from tests.support.onnx_models import agreeing, by_reference, model, operators
 
