@@ -55,6 +55,11 @@ class DType(StrEnum):
         return dtype
 
     @property
+    def is_in_numpy(self) -> bool:
+        """Without that, a .npy file cannot name it."""
+        return self.traits.package == "numpy"
+
+    @property
     def itemsize(self) -> int:
         return self.traits.bits // 8
 
@@ -81,6 +86,10 @@ class DType(StrEnum):
         return 2.0 ** (2 - (1 << self.traits.exponent_bits - 1))
 
     @property
+    def smallest_subnormal(self) -> float:
+        return 2 * self.unit_roundoff * self.smallest_normal
+
+    @property
     def largest(self) -> float:
         """The largest finite value of a float type."""
         return (1 - self.unit_roundoff) * 2.0 ** (1 << self.traits.exponent_bits - 1)
@@ -97,6 +106,14 @@ class DType(StrEnum):
         low, high = self.limits
         return low <= number <= high and number == int(number)
 
+    def array_of(self, values: Array) -> Array:
+        """A contiguous one. Floats round to nearest, and overflow in silence."""
+        with np.errstate(over="ignore"):
+            # By way of f32, as in a kernel. Releases of ml_dtypes differ in whether they round once or twice.
+            if not self.is_in_numpy and values.dtype != self.numpy:
+                values = np.asarray(values, np.float32)
+            return np.array(values, self.numpy, order="C", copy=None)
+
 
 FLOATS = tuple(dtype for dtype in DType if dtype.is_float)
 NARROW_FLOATS = tuple(dtype for dtype in DType if dtype.is_narrow_float)
@@ -107,6 +124,16 @@ SPELLINGS: dict[str, DType] = {
     **{dtype.traits.numpy_name: dtype for dtype in DType},
     **{alias: dtype for dtype in DType for alias in dtype.traits.aliases},
 }
+_BY_NUMPY_NAME = {dtype.traits.numpy_name: dtype for dtype in DType}
+
+
+def from_numpy(dtype: np.dtype[Any]) -> DType | None:
+    return _BY_NUMPY_NAME.get(dtype.name)
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    """The floats that numpy lacks are not of its kind "f"."""
+    return dtype.kind == "f" or (dtype.kind == "V" and from_numpy(dtype) in FLOATS)
 
 
 def either_of(dtypes: tuple[DType, ...]) -> str:
