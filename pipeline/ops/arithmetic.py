@@ -88,7 +88,7 @@ def convert(x: Expr, to: DType) -> Expr:
 
 def _cast_formula(x: Array, to: DType) -> Array:
     if to.is_float:
-        return x.astype(to.numpy).astype(np.float64)
+        return to.array_of(x).astype(np.float64)
     return np.asarray(np.clip(np.trunc(np.nan_to_num(x)), *to.limits)).astype(np.int64)
 
 
