@@ -25,6 +25,8 @@ _CLEAR = 2
 _EDGE = 4
 """Every row of a probe has this many of the first terms, and of the last."""
 _FEWEST_SHOWN = 16
+_CHANCES = 16
+"""A fault of m half steps changes a rounded result with a chance of m / 2. At this sum of m, 8 are expected."""
 _FEWEST_RUNS, _MOST_RUNS, _MOST_WORK = 3, 256, 2**25
 """The budget for one sum. Work is counted in elements read and stored, and 64 products are one more."""
 
@@ -37,16 +39,16 @@ class Coverage:
 
     def __init__(self, group: Group) -> None:
         dtypes = (tensor.dtype for tensor in group.stored)
-        finest = max(dtypes, key=lambda dtype: (dtype.is_float, dtype.itemsize))
+        finest = max(dtypes, key=lambda dtype: (dtype.is_float, dtype.fraction_bits))
         self.sums = {node: found for node in group.nodes if (found := long_sum(node, finest))}
         self.margins = {node: np.zeros(each.terms) for node, each in self.sums.items()}
-        self._counts = dict.fromkeys(self.sums, 0.0)
+        self.counts = dict.fromkeys(self.sums, 0.0)
 
     def watch(self, node: Node, operands: Sequence[Interval], result: Interval) -> None:
         if node in self.sums:
             for found in self.sums[node].margins(operands, result):
                 self.margins[node] = np.fmax(self.margins[node], found.terms)
-                self._counts[node] = max(self._counts[node], found.count)
+                self.counts[node] = max(self.counts[node], found.count)
                 if self.margins[node].min() >= _CLEAR and not self.hides_count(node):
                     break
 
@@ -55,7 +57,7 @@ class Coverage:
         return (self.margins[node] > 0) & (self.margins[node] < _CLEAR)
 
     def hides_count(self, node: Node) -> bool:
-        return 0 < self._counts[node] < _CLEAR
+        return 0 < self.counts[node] < _CLEAR
 
 
 class Probing:
@@ -84,6 +86,7 @@ class Probing:
         if not (self._wanted.any() or self._hides_count) or not (feeds := self._feeds()):
             return None
         work = sum(tensor.size for tensor in (*self._group.inputs, *self._group.stored)) + self._sum.products // 64
+        node, chances = self._sum.node, 0.0
         for left in reversed(range(min(max(_MOST_WORK // work, _FEWEST_RUNS), _MOST_RUNS))):
             coverage = Coverage(self._group)
             comparison = compare_group(
@@ -93,8 +96,14 @@ class Probing:
                 return comparison
             # What follows the sum may have saturated.
             is_telling = not all(sameness(tensor, comparison.strengths) for tensor in self._group.stored)
-            if not self._goes_on(np.where(is_telling, coverage.margins[self._sum.node], 0), left):
-                break
+            if self._hides_count:
+                is_open = is_telling and coverage.hides_count(node)
+                chances += coverage.counts[node] * node.result.size if is_open else _CHANCES
+            if not self._goes_on(np.where(is_telling, coverage.margins[node], 0), left):
+                # A wrong divisor shows in a narrow float only near a tie, so few results need more tries.
+                self._hides_count = 0 < chances < _CHANCES
+                if not self._hides_count:
+                    break
         return None
 
     def _goes_on(self, margins: Array, runs_left: int) -> bool:
