@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..ir.dtypes import Array
+from ..ir.dtypes import NARROW_FLOATS, Array, DType
 from ..ops.accuracy import UNIT
 from ..ops.attention import Attention
 from ..ops.base import Call
@@ -14,8 +14,6 @@ from .rows import Bounded, bounded, exponentials, interval, quotient_radius, row
 from .sums import Summing, finite_part, is_nonzero
 
 _FEWEST_QUERIES = 16
-_F16_UNIT, _F16_FLUSHED = 2.0**-11, 2.0**-25
-"""The relative error of rounding to f16, and the absolute one among its subnormal numbers."""
 
 
 def attended(operator: Attention, call: Call, operands: Sequence[Interval], summing: Summing) -> Interval:
@@ -88,15 +86,20 @@ def _scores(q: Bounded, k: Bounded, masks: tuple[Bounded, ...], scale: float, su
     return scores, radius
 
 
+def _weight_errors(dtype: DType) -> tuple[float, float]:
+    """The relative error of rounding to it, and the absolute one where a weight is subnormal, or flushed in f32."""
+    return dtype.unit_roundoff, max(dtype.smallest_subnormal / 2, SMALLEST_NORMAL)
+
+
 def _mean_radius(value: Array, weights: Bounded, v: Bounded, summing: Summing) -> Array:
     """Of (weights @ v) / sum(weights)."""
     mixed, mixed_radius, spread = _product(weights, v, summing)
     total, total_radius = row_sum(*weights, summing)
-    if summing.rounds_to_f16:
-        sizes = np.abs(v[0])
+    if summing.rounds_to:
+        sizes, (unit, flushed) = np.abs(v[0]), _weight_errors(summing.rounds_to)
         rounded = np.minimum(weights[0] @ sizes, np.abs(mixed) + 3 * spread)
-        mixed_radius = mixed_radius + _F16_UNIT * rounded + _F16_FLUSHED * sizes.sum(axis=0)
-        total_radius = total_radius + _F16_UNIT * total + _F16_FLUSHED * len(sizes)
+        mixed_radius = mixed_radius + unit * rounded + flushed * sizes.sum(axis=0)
+        total_radius = total_radius + unit * total + flushed * len(sizes)
     return quotient_radius(value, mixed_radius, (total, total_radius))
 
 
@@ -104,7 +107,8 @@ def _hull_radius(value: Array, v: Bounded, summing: Summing) -> Array:
     """A mean lies among its terms, also where a mask of -3.4e38 on every key leaves the weights unknown."""
     low, high, keys = (v[0] - v[1]).min(axis=0), (v[0] + v[1]).max(axis=0), len(v[0])
     largest = np.maximum(-low, high)
-    rounding = (2 * keys + 40) * UNIT + (_F16_UNIT + _F16_FLUSHED * keys) * summing.rounds_to_f16
+    unit, flushed = _weight_errors(summing.rounds_to) if summing.rounds_to else (0, 0)
+    rounding = (2 * keys + 40) * UNIT + (unit + flushed * keys)
     radius = np.maximum(high - value, value - low) + rounding * largest + keys * SMALLEST_NORMAL
     return np.where(largest * keys < LARGEST, radius, np.inf)
 
@@ -113,5 +117,5 @@ def _may_lose_an_infinity(least_weights: Array, v: Bounded) -> Array:
     """A weight that is or may round to zero turns an infinity of v into NaN, or is skipped with it."""
     if (is_finite := np.isfinite(v[0] + v[1])).all():
         return np.array(False)
-    is_slight = ~(least_weights > 2 * _F16_FLUSHED)
+    is_slight = ~(least_weights > 2 * max(flushed for _, flushed in map(_weight_errors, NARROW_FLOATS)))
     return np.asarray((is_slight @ ~is_finite) | ~np.isfinite(np.broadcast_to(v[1], v[0].shape)).all(axis=0))

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..ir.dtypes import Array, DType
+from ..ir.dtypes import Array
 from ..ir.tensor import Tensor
 from ..planner.groups import Group
-from .interval import Interval, distance, half_step, same
+from .interval import Interval, as_stored, distance, half_step, same
 from .reference import Block, Watch, evaluate_blocks, part
 from .strength import Strength, strength_of
 
@@ -85,7 +85,7 @@ def compare(tensor: Tensor, block: Block, got: Array, expected: Interval, tolera
     """An element passes between its interval's ends, each rounded as the store would round it."""
     value = np.broadcast_to(expected.value, got.shape)
     expected = tolerated(expected, tolerance)
-    low, high = _as_stored(expected.low, tensor.dtype), _as_stored(expected.high, tensor.dtype)
+    low, high = as_stored(expected.low, tensor.dtype), as_stored(expected.high, tensor.dtype)
     actual = got.astype(np.float64)
     checked = np.True_ if expected.unchecked is None else ~expected.unchecked
     wrong = ~(((low <= actual) & (actual <= high)) | same(actual, value)) & checked
@@ -113,10 +113,6 @@ def compare(tensor: Tensor, block: Block, got: Array, expected: Interval, tolera
     worst = tuple(map(element, np.argsort(-ranking, axis=None, kind="stable")[: min(count, WORST_SHOWN)]))
     misses = Misses(tensor, block, wrong, value[wrong], got[wrong], worst)
     return Comparison(got.size, count, unchecked, worst[0], strengths, (misses,))
-
-
-def _as_stored(values: Array, dtype: DType) -> Array:
-    return np.asarray(values).astype(dtype.numpy).astype(np.float64) if dtype.is_float else values
 
 
 def compare_group(
@@ -153,9 +149,9 @@ def compare_known(
         # Earlier kernels have rounded, which the answer need not have done.
         drift = np.nan_to_num(distance(reference.value, part(unrounded, block)), posinf=0)
         radius = np.nan_to_num(reference.radius, posinf=0) + drift
-        low, high = (_as_stored(end, tensor.dtype) for end in (reference.low - drift, reference.high + drift))
+        low, high = (as_stored(end, tensor.dtype) for end in (reference.low - drift, reference.high + drift))
         # An answer and a result that each lie within the bound agree, though they lie on opposite sides.
-        rounded = _as_stored(answer, tensor.dtype)
+        rounded = as_stored(answer, tensor.dtype)
         agrees = (low <= rounded) & (rounded <= high)
         ends = np.where(agrees, low, answer - radius), np.where(agrees, high, answer + radius)
         return compare(tensor, block, got, Interval(answer, *ends), None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..core.results import ErrorMap
-from ..ir.dtypes import Array
+from ..ir.dtypes import Array, DType
 from ..ir.tensor import Tensor
 from ..planner.groups import Group
 from .checked_run import UNWRITTEN
@@ -15,7 +15,8 @@ from .comparison import WORST_SHOWN, Comparison
 _MAP_CELLS = 64
 _FEWEST_FOR_A_TREND = 4
 _LONGEST_PERIOD = 64
-_F16_STEP = 2.0**-10
+_SMALL_ERROR = 2.0**-8
+"""Of the largest value. In a coarse dtype, eight roundings are small too."""
 
 
 class Diagnosis:
@@ -35,7 +36,7 @@ class Diagnosis:
         expected = np.concatenate([misses.expected for misses in self._misses])
         got = np.concatenate([misses.got for misses in self._misses])
         with np.errstate(all="ignore"):
-            patterns = [*_places(self._wrong), *filter(None, [_trend(expected, got)])]
+            patterns = [*_places(self._wrong), *filter(None, [_trend(expected, got, self._tensor.dtype)])]
         lines += [f"pattern: {'; '.join(patterns)}"] * bool(patterns)
         elements = (element for misses in self._misses for element in misses.worst)
         worst = sorted(elements, key=lambda element: element.severity, reverse=True)[:WORST_SHOWN]
@@ -94,7 +95,7 @@ def _positions(hit: Array, size: int, noun: str) -> str | None:
     return None
 
 
-def _trend(expected: Array, got: Array) -> str | None:
+def _trend(expected: Array, got: Array, dtype: DType) -> str | None:
     """What all the wrong values have in common."""
     # Of one-byte values, a few may be the filling by chance.
     if (got.view(np.uint8) == UNWRITTEN).all() and got.nbytes > 1:
@@ -105,7 +106,7 @@ def _trend(expected: Array, got: Array) -> str | None:
         if test(got).all():
             return f"every wrong element is {words}"
     difference, ratio = got - expected, got / expected
-    if got.dtype.kind != "f" and (np.abs(difference) == 1).all():
+    if not dtype.is_float and (np.abs(difference) == 1).all():
         return "off by one" + (
             ", too high" if (difference > 0).all() else ", too low" if (difference < 0).all() else ""
         )
@@ -115,7 +116,10 @@ def _trend(expected: Array, got: Array) -> str | None:
         return f"off by {np.median(difference):+.4g}"
     if _is_constant(ratio - 1):
         return f"{np.median(ratio):.6g} times the expected value"
-    if got.dtype.kind == "f" and np.abs(difference).max() <= 4 * _F16_STEP * np.abs(expected).max():
+    if (
+        dtype.is_float
+        and np.abs(difference).max() <= max(_SMALL_ERROR, 8 * dtype.unit_roundoff) * np.abs(expected).max()
+    ):
         return "the errors are small, as from a lower precision or an approximate function"
     return None
 

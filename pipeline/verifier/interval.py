@@ -8,12 +8,11 @@ from functools import reduce
 
 import numpy as np
 
-from ..ir.dtypes import Array, DType
+from ..ir.dtypes import Array, DType, from_numpy, is_float
 from ..ops.base import wrapped
-from ..workload.arrays import float_limits
 
-SMALLEST_NORMAL = 2.0**-126
-LARGEST = float(np.finfo(np.float32).max)
+SMALLEST_NORMAL = DType.F32.smallest_normal
+LARGEST = DType.F32.largest
 
 
 @dataclass(frozen=True)
@@ -31,11 +30,12 @@ class Interval:
 
     @staticmethod
     def of_stored(array: Array) -> Interval:
-        if array.dtype.kind != "f":
+        if not is_float(array.dtype):
             return Interval.exact(array.astype(np.int64))
         value = array.astype(np.float64)
-        # A device may flush a subnormal f32 to zero.
-        subnormal = (np.abs(array) < SMALLEST_NORMAL) & (array != 0) if array.itemsize == 4 else np.False_
+        # A device may flush what is subnormal in f32 to zero.
+        reaches = (dtype := from_numpy(array.dtype)) and dtype.smallest_subnormal < SMALLEST_NORMAL
+        subnormal = (np.abs(value) < SMALLEST_NORMAL) & (value != 0) if reaches else np.False_
         if not subnormal.any():
             return Interval.exact(value)
         flushed = np.where(subnormal, np.copysign(0, value), value)
@@ -95,8 +95,12 @@ class Interval:
 
 def half_step(value: Array, dtype: DType) -> Array:
     """At least the error of rounding to a float dtype."""
-    precision = float_limits(dtype)
-    return np.asarray(np.maximum(np.abs(value), float(precision.smallest_normal)) * (float(precision.eps) / 2))
+    return np.asarray(np.maximum(np.abs(value), dtype.smallest_normal) * dtype.unit_roundoff)
+
+
+def as_stored(values: Array, dtype: DType) -> Array:
+    """Floats rounded to the dtype, and still float64."""
+    return dtype.array_of(np.asarray(values)).astype(np.float64) if dtype.is_float else values
 
 
 def same(a: Array, b: Array) -> Array:

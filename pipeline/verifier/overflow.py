@@ -9,7 +9,6 @@ from ..ir.dtypes import DType
 from ..ir.tensor import Tensor
 from ..ops.pointwise import Pointwise
 from ..planner.graph import Node
-from ..workload.arrays import largest
 from .interval import Interval
 
 
@@ -27,4 +26,4 @@ def is_narrowing(node: Node) -> bool:
 
 def overflow_warning(tensor: Tensor, count: int | None = None) -> str:
     where = "" if count is None else f", in {count} of {tensor.size} elements"
-    return f"'{tensor.name}' overflows {tensor.dtype}, whose largest value is {largest(tensor.dtype):.6g}{where}"
+    return f"'{tensor.name}' overflows {tensor.dtype}, whose largest value is {tensor.dtype.largest:.6g}{where}"

@@ -3,7 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..planner.graph import Graph, Node
 from ..planner.groups import Group
 from .addends import Addend, addends_of, started_from
 from .bounds import propagate
-from .interval import Interval
+from .interval import Interval, as_stored
 from .parallel import BLOCK_ELEMENTS, in_threads
 from .sums import Summing
 
@@ -38,7 +39,7 @@ class _Rules:
         if self.group.rounds_operands and node is self.group.root:
             multiplied = node.call.inputs[: 3 if isinstance(node.operator, Attention) else 2]
             operands[: len(multiplied)] = (
-                each.map(_as_f16) if operand.dtype is DType.F16 and operand not in self.group.inputs else each
+                _narrowed(each, operand.dtype) if operand not in self.group.inputs else each
                 for each, operand in zip(operands, multiplied, strict=False)
             )
         result = propagate(node.operator, node.call, operands, self.summing)
@@ -61,7 +62,8 @@ def evaluate_blocks(
     by_shape: defaultdict[Shape, list[Tensor]] = defaultdict(list)
     for tensor in group.stored:
         by_shape[tensor.stored_shape].append(tensor)
-    rules = _Rules(group, Summing(wide, group.longest_chain, group.rounds_operands, sparse), addends_of(group), watch)
+    rounds_to = group.root.call.operands[0].dtype if group.root and group.rounds_operands else None
+    rules = _Rules(group, Summing(wide, group.longest_chain, rounds_to, sparse), addends_of(group), watch)
     return [found for stored in by_shape.values() for found in _of_one_shape(rules, stored, inputs, inspect)]
 
 
@@ -122,8 +124,11 @@ def _scalar(operand: Scalar) -> Interval:
     return Interval.of_stored(np.array(operand.value, np.float32 if operand.dtype.is_float else np.int32))
 
 
-def _as_f16(values: Array) -> Array:
-    return values.astype(np.float16).astype(np.float64) if values.dtype.kind == "f" else values
+def _narrowed(factor: Interval, dtype: DType) -> Interval:
+    """As a matrix unit takes it. Rounding keeps order, so the ends go along."""
+    if not dtype.is_narrow_float:
+        return factor
+    return replace(replace(factor, unchecked=None).map(partial(as_stored, dtype=dtype)), unchecked=factor.unchecked)
 
 
 def _needed(nodes: Sequence[Node], results: Iterable[Operand], known: Container[Operand]) -> list[Node]:

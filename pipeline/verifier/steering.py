@@ -11,7 +11,6 @@ from ..ops.pointwise import Pointwise
 from ..ops.views import Gather, View
 from ..planner.graph import Node
 from ..planner.groups import Group
-from ..workload.arrays import largest
 
 _MOST_FEEDS = 8
 
@@ -30,7 +29,7 @@ class Feed:
 
     def write(self, array: Array, values: Array | float) -> None:
         """`array` is the input's, and contiguous."""
-        top = largest(self.tensor.dtype)
+        top = self.tensor.dtype.largest
         inside = self.numbers > 0
         array.reshape(-1)[self.numbers[inside] - 1] = np.broadcast_to(np.clip(values, -top, top), inside.shape)[inside]
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ir.dtypes import Array
+from ..ir.dtypes import Array, DType
 from ..ir.tensor import Tensor
 
-_SLIP = 1.01
 _MOST_SATURATED = 2 / 3
 """Above the half that a ReLU leaves at the low end."""
 
@@ -30,6 +29,11 @@ class Strength:
     """Elements that the store made infinite."""
 
 
+def _slip(dtype: DType) -> float:
+    """The relative error that a test should show. Tensor cores may rightly be several roundings out in attention."""
+    return max(0.01, 16 * dtype.unit_roundoff)
+
+
 def strength_of(tensor: Tensor, value: Array, low: Array, high: Array, unchecked: Array | None, got: Array) -> Strength:
     overflowed = int(np.count_nonzero(np.isinf(got) & np.isfinite(value)))
     value, low, high = np.broadcast_arrays(value, low, high)
@@ -44,7 +48,7 @@ def strength_of(tensor: Tensor, value: Array, low: Array, high: Array, unchecked
         saturated = int(np.count_nonzero((value == least) | (value == most)))
         return Strength(tensor, value.size, 0, floor, ceiling, saturated=saturated)
     nans = int(np.count_nonzero(np.isnan(value))) if np.isnan(floor) else 0
-    nonzero, slipped = (value != 0) & np.isfinite(value), value * _SLIP
+    nonzero, slipped = (value != 0) & np.isfinite(value), value * (1 + _slip(tensor.dtype))
     loose = nonzero & (low <= slipped) & (slipped <= high)
     counts = int(np.count_nonzero(nonzero)), int(np.count_nonzero(loose))
     return Strength(tensor, value.size, nans, floor, ceiling, *counts, overflowed=overflowed)
@@ -53,7 +57,8 @@ def strength_of(tensor: Tensor, value: Array, low: Array, high: Array, unchecked
 def weakness(tensor: Tensor, strengths: Sequence[Strength]) -> str | None:
     blocks = [each for each in strengths if each.tensor is tensor]
     is_loose = 2 * sum(each.loose for each in blocks) > sum(each.nonzero for each in blocks)
-    return sameness(tensor, blocks) or (f"an error of 1% would pass in most of '{tensor.name}'" if is_loose else None)
+    loose = f"an error of {_slip(tensor.dtype):.0%} would pass in most of '{tensor.name}'" if is_loose else None
+    return sameness(tensor, blocks) or loose
 
 
 def sameness(tensor: Tensor, strengths: Sequence[Strength]) -> str | None:

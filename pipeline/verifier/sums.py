@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ir.dtypes import Array
+from ..ir.dtypes import Array, DType
 from ..ops.accuracy import UNIT
 from ..ops.base import Call, Operator
 from ..ops.blending import Blending
@@ -21,8 +21,8 @@ class Summing:
     wide: bool = False
     """Asks for the bound that holds for any order of signs."""
     longest_chain: int | None = None
-    rounds_to_f16: bool = False
-    """A matrix unit rounds the factors that the kernel has computed."""
+    rounds_to: DType | None = None
+    """What a matrix unit rounds the factors to that the kernel has computed."""
     sparse: bool = False
     """Most terms are zero, so it pays to count the others."""
 

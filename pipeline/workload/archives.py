@@ -10,16 +10,17 @@ from typing import IO, Any, Protocol
 
 import numpy as np
 
-from ..ir.dtypes import Array
+from ..ir.dtypes import FLOATS, Array
 from .lfs import check_not_lfs_pointer
 
 Header = tuple[Sequence[int], np.dtype[Any]]
 """A shape and a dtype."""
 
 _MOST_OPEN = 64
-_SAFETENSORS_DTYPES = {"F16": "f2", "BF16": "f4", "F32": "f4", "F64": "f8", "BOOL": "?"} | {
+_SAFETENSORS_DTYPES = {"F64": "f8", "BOOL": "?"} | {
     f"{kind}{8 * size}": f"{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)
 }
+_SAFETENSORS_FLOATS = {dtype.upper(): dtype for dtype in FLOATS}
 
 
 class Archive(Protocol):
@@ -69,16 +70,16 @@ class _Safetensors:
 
     def header(self, key: str) -> Header:
         view = self._file.get_slice(key)
-        if view.get_dtype() not in _SAFETENSORS_DTYPES:
-            raise ValueError(f"its dtype, {view.get_dtype()}, is not supported")
-        return view.get_shape(), np.dtype(_SAFETENSORS_DTYPES[view.get_dtype()])
+        if (name := view.get_dtype()) in _SAFETENSORS_FLOATS:
+            return view.get_shape(), _SAFETENSORS_FLOATS[name].numpy
+        if name not in _SAFETENSORS_DTYPES:
+            raise ValueError(f"its dtype, {name}, is not supported")
+        return view.get_shape(), np.dtype(_SAFETENSORS_DTYPES[name])
 
     def load(self, key: str) -> Array:
-        if self._file.get_slice(key).get_dtype() != "BF16":
-            return np.asarray(self._file.get_tensor(key))
-        import ml_dtypes  # noqa: F401  Teaches numpy bfloat16, and is slow to load.
-
-        return np.asarray(self._file.get_tensor(key), np.float32)
+        # The reader asks numpy for the type by name, so its package must have been loaded.
+        _, dtype = self.header(key)
+        return np.asarray(self._file.get_tensor(key), dtype)
 
 
 class ShardIndex:
@@ -128,6 +129,9 @@ def _npy_header(stream: IO[bytes], file_bytes: int) -> Header:
     shape, _, dtype = (formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0)(stream)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which are never loaded")
+    if dtype.kind == "V" and not dtype.names:
+        lost = "as numpy saves a type that is not its own; save it as float32, or in a .safetensors file"
+        raise ValueError(f"it holds raw {dtype.itemsize}-byte values, {lost}")
     if stream.tell() + math.prod(shape) * dtype.itemsize > file_bytes:
         raise ValueError(f"it is cut short, with {file_bytes:,} bytes for {dtype.name} {list(shape)}")
     return shape, dtype

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core import limits
 from ..core.errors import Code, Refusal, suggestion
-from ..ir.dtypes import Array, DType
+from ..ir.dtypes import Array, DType, from_numpy, is_float
 from ..ir.tensor import Shape
 from .archives import FORMATS, Archive, Archives, Npy, ShardIndex
 from .validation import show
@@ -39,26 +39,13 @@ def from_list(values: Any) -> Array:
 
 def natural_dtype(stored: np.dtype[Any]) -> DType:
     """The dtype that a file's array has unless the workload states another."""
-    for dtype in DType:
-        if (stored.kind, stored.itemsize) == (dtype.numpy.kind, dtype.itemsize):
-            return dtype
-    if stored.kind not in "fiub":
+    if (dtype := from_numpy(stored)) and dtype.is_in_numpy:
+        return dtype
+    if is_float(stored):
+        return DType.F32
+    if stored.kind not in "iub":
         raise Refusal(Code.DATA, f"the array holds {stored}, not real numbers")
-    return {"f": DType.F32, "b": DType.U8}.get(stored.kind, DType.S32)
-
-
-def float_limits(dtype: DType) -> "np.finfo[Any]":
-    if dtype.numpy.kind == "f":
-        return np.finfo(dtype.numpy)
-    # The floats that numpy lacks, such as bfloat16. It is slow to load.
-    import ml_dtypes
-
-    finfo: Callable[[np.dtype[Any]], np.finfo[Any]] = ml_dtypes.finfo
-    return finfo(dtype.numpy)
-
-
-def largest(dtype: DType) -> float:
-    return float(float_limits(dtype).max)
+    return DType.U8 if stored.kind == "b" else DType.S32
 
 
 def convert(array: Array, dtype: DType) -> Array:
@@ -72,8 +59,7 @@ def convert(array: Array, dtype: DType) -> Array:
             raise Refusal(
                 Code.DATA, f"the value {str(misfits[0]).removesuffix('.0')} does not fit {dtype}, which holds {holds}"
             )
-    with np.errstate(over="ignore"):
-        return np.array(array, dtype.numpy, order="C", copy=None)
+    return dtype.array_of(array)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from ..core.errors import Code, Refusal, WorkloadError
 from ..ir.dtypes import SPELLINGS, Array, DType
 from ..ir.tensor import Layout, Shape, Tensor
 from .archives import Archives
-from .arrays import HUB_PREFIX, ArrayFile, convert, from_list, largest
+from .arrays import HUB_PREFIX, ArrayFile, convert, from_list
 from .schema import DATA_KEYS
 from .source import Place
 
@@ -39,7 +39,7 @@ class Input:
         if not self.overflowed:
             return []
         name, dtype, where = self.tensor.name, self.tensor.dtype, self.place.source.locate(self.place.path, True)
-        limit = f"in {dtype}, whose largest value is {largest(dtype):.6g}"
+        limit = f"in {dtype}, whose largest value is {dtype.largest:.6g}"
         return [f"{where}: the value {self.overflowed[0]:.6g} of '{name}' becomes infinity {limit}"]
 
     def data(self) -> Array:
@@ -192,13 +192,13 @@ def _normal(dtype: DType, mean: float, deviation: float) -> _Draw:
 
 
 def _uniform(dtype: DType, low: float, high: float) -> _Draw:
-    most = largest(dtype) if dtype.is_float else math.inf
+    most = dtype.largest if dtype.is_float else math.inf
     if not (-most <= low <= high <= most and dtype.holds(low) and dtype.holds(high)):
         message = f"uniform takes a low and then a high end that {dtype} holds, not {low} and {high}"
         raise Refusal(Code.DATA, message, "uniform")
     if not dtype.is_float:
         return lambda random, count: random.randint(int(low), int(high) + 1, count, np.int64)
     # Rounding to the dtype must not reach the open end.
-    ends = np.array([low, high], dtype.numpy)
+    ends = dtype.array_of(np.array([low, high], np.float64))
     top = float(np.nextafter(ends[1], ends[0]))
     return lambda random, count: np.minimum(random.uniform(low, high, count), top)

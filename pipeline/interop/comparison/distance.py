@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...ir.dtypes import Array
+from ...ir.dtypes import Array, is_float
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def distance(reference: Array, other: Array) -> Distance:
         size, difference = float(np.linalg.norm(a)), float(np.linalg.norm(a - b))
     if not difference:
         return Distance(0, note)
-    if (reference.dtype.kind == "f") != (other.dtype.kind == "f"):
+    if is_float(reference.dtype) != is_float(other.dtype):
         note = note or f"{other.dtype} against {reference.dtype}"
     if not size:
         return Distance(math.inf, f"the reference is zero, and the other reaches {np.abs(b).max():.2g}")
