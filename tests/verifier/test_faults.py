@@ -37,6 +37,15 @@ __kernel void run(__global const float *x, __global half *y) {
   const int at = get_global_id(1) * N + get_global_id(0);
   vstore_half_rte(x[at] < 0 ? 0 : x[at], at, y);
 }"""
+BF16_PRODUCT = """
+float wide(ushort bits) { return as_float((uint)bits << 16); }
+ushort narrow(float x) { return (as_uint(x) + 0x7fff + (as_uint(x) >> 16 & 1)) >> 16; }
+__kernel void run(__global const ushort *a, __global const ushort *b, __global ushort *y) {
+  const int m = get_global_id(1), n = get_global_id(0);
+  float x = 0;
+  for (int k = 0; k < K; k++) x += wide(a[m * K + k]) * wide(b[k * N + n]);
+  y[m * N + n] = narrow(x);
+}"""
 DEFINITIONS = {
     DENSE: workload(
         {"a": tensor(M, K), "b": tensor(K, N), "bias": tensor(N)},
@@ -50,6 +59,9 @@ DEFINITIONS = {
     HALVES: workload(
         {"x": {"shape": [M, N], "values": [float("nan"), *(at / 7 - 3 for at in range(1, M * N))]}},
         *(op("relu", "x"), op("cast", to="f16", out="y")),
+    ),
+    BF16_PRODUCT: workload(
+        {"a": tensor(M, K, dtype="bf16"), "b": tensor(K, N, dtype="bf16")}, op("matmul", "a", "b", out="y")
     ),
 }
 WRONG = "disagrees with numpy"
@@ -80,6 +92,8 @@ FAULTS = {
     "quantize truncates": (QUANTIZE, "rint", "trunc", "off by one"),
     "quantize wraps": (QUANTIZE, "convert_char_sat(", "(char)(int)(", WRONG),
     "f16 store truncates": (HALVES, "_rte", "_rtz", WRONG),
+    "bf16 store truncates": (BF16_PRODUCT, "narrow(x)", "as_uint(x) >> 16", "lower precision"),
+    "bf16 accumulator": (BF16_PRODUCT, "x += ", "x = wide(narrow(x)) + ", WRONG),
     "ReLU loses NaN": (HALVES, "x[at] < 0 ? 0 : x[at]", "fmax(x[at], 0)", "expected nan"),
 }
 
@@ -90,7 +104,7 @@ def run_own(device, kernel, source):
     return Trial("", given | {"kernel": launch | {"source": source}}).run(device)
 
 
-@pytest.mark.parametrize("kernel", DEFINITIONS, ids=["dense", "quantized", "quantize", "halves"])
+@pytest.mark.parametrize("kernel", DEFINITIONS, ids=["dense", "quantized", "quantize", "halves", "bf16"])
 def test_the_kernels_pass_without_a_fault(device, kernel):
     result = run_own(device, kernel, kernel)
     assert (result.status, result.message, result.warnings, result.error_map) == (Status.PASSED, None, (), None)

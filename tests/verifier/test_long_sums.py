@@ -6,13 +6,24 @@ import numpy as np
 import pytest
 
 from aclrun.core.results import Status
+from aclrun.ir.dtypes import FLOATS
 from aclrun.runner.executable import Executable
 from tests.support.running import op, run, tensor, verified, workload
 
-# Faults and orders are arguments, so that each source is built once.
+# Faults, orders and dtypes are arguments, so that each source is built once.
 SOURCE = """
-#define LOAD(p, at) (HALF ? vload_half(at, (__global const half *)p) : p[at])
-#define STORE(value, at) if (HALF) vstore_half(value, at, (__global half *)y); else y[at] = value
+enum { F32, F16, BF16 };
+float load(__global const float *p, int at, int dtype) {
+  if (dtype == BF16) return as_float((uint)((__global const ushort *)p)[at] << 16);
+  return dtype == F16 ? vload_half(at, (__global const half *)p) : p[at];
+}
+void store(float x, __global float *p, int at, int dtype) {
+  if (dtype == BF16) ((__global ushort *)p)[at] = (as_uint(x) + 0x7fff + (as_uint(x) >> 16 & 1)) >> 16;
+  else if (dtype == F16) vstore_half(x, at, (__global half *)p);
+  else p[at] = x;
+}
+#define LOAD(p, at) load(p, at, dtype)
+#define STORE(value, at) store(value, y, at, dtype)
 #define SUM(total, term) float total = 0; { \\
   float lanes[8] = {0}; \\
   for (int step = 0; step < K; step++) { \\
@@ -20,7 +31,7 @@ SOURCE = """
     if (k < from || k >= to) lanes[order == 2 ? k % 8 : 0] += term; \\
   } \\
   for (int lane = 0; lane < 8; lane++) total += lanes[lane]; }
-__kernel void run(TENSORS, __global float *y, int from, int to, int short_by, int order) {
+__kernel void run(TENSORS, __global float *y, int from, int to, int short_by, int order, int dtype) {
   const int row = get_global_id(0);
   BODY
 }"""
@@ -95,7 +106,7 @@ SUMS = {
     "attention": (6000, 4, attention("K"), HEADS, [op("attention", *HEADS, scale=0.5)]),
     "causal": (6000, 4, attention("K - 3 + row"), HEADS, [op("attention", *HEADS, scale=0.5, causal=True)]),
 }
-BOTH = [(name, dtype) for name in SUMS for dtype in ("f32", "f16") if dtype == "f32" or " " not in name]
+CASES = [(name, dtype.value) for name in SUMS for dtype in FLOATS if dtype == "f32" or " " not in name]
 
 
 def own(terms, items, body, tensors, ops, dtype="f32", lost=(0, 0), short_by=0, order=0):
@@ -103,20 +114,20 @@ def own(terms, items, body, tensors, ops, dtype="f32", lost=(0, 0), short_by=0, 
     kernel = {
         "source": SOURCE.replace("TENSORS", parameters).replace("BODY", body),
         "entry": "run",
-        "args": [*tensors, "out", *({"s32": value} for value in (*lost, short_by, order))],
+        "args": [*tensors, "out", *({"s32": value} for value in (*lost, short_by, order, FLOATS.index(dtype)))],
         "global": [items],
-        "defines": {"K": terms, "HALF": dtype == "f16"},
+        "defines": {"K": terms},
     }
     return workload({name: each | {"dtype": dtype} for name, each in tensors.items()}, *ops, kernel=kernel)
 
 
-@pytest.mark.parametrize(("name", "dtype"), BOTH)
+@pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_a_right_kernel_passes_in_any_order_with_no_warning(device, name, dtype):
     for order in range(3):
         assert verified(own(*SUMS[name], dtype, order=order), device).result.warnings == ()
 
 
-@pytest.mark.parametrize(("name", "dtype"), BOTH)
+@pytest.mark.parametrize(("name", "dtype"), CASES)
 def test_one_lost_term_fails(device, name, dtype):
     terms = SUMS[name][0]
     for lost in (0, terms * 5 // 7, terms - 1):
@@ -130,7 +141,7 @@ def test_a_failure_says_that_the_data_was_not_the_cases(device):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [(name, dtype) for name, dtype in BOTH if "short_by" in SUMS[name][2]], ids=str
+    ("name", "dtype"), [(name, dtype) for name, dtype in CASES if "short_by" in SUMS[name][2]], ids=str
 )
 def test_dividing_by_one_too_few_fails(device, name, dtype):
     assert run(own(*SUMS[name], dtype, short_by=1), device).result.status is Status.FAILED

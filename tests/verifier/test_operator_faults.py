@@ -4,10 +4,12 @@ Each is written as a kernel would compute it, and takes the name of a fault to p
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
+from aclrun.ir.dtypes import NARROW_FLOATS, DType, is_float
 from aclrun.suite.collection import single_case
 from aclrun.verifier.comparison import compare_group
 from aclrun.verifier.strength import weakness
@@ -22,8 +24,11 @@ def in_turn(terms):
     return np.cumsum(terms, axis=-1, dtype=F32)[..., -1:]
 
 
-def through_f16(values):
-    return values.astype(np.float16).astype(F32)
+def through(dtype, values):
+    return values.astype(dtype.numpy).astype(F32)
+
+
+through_f16 = partial(through, DType.F16)
 
 
 def softmax(fault, x):
@@ -186,7 +191,10 @@ CASES = {
     "max pooling": (maximum, image("pool2d", x=ONE_NAN, size=3, pad=1), ["padding holds 0", "rows run on", "NaN lost"]),
     "resize": (doubled, image("resize", size=[12, 14]), ["top left", "corners aligned", "wraps"]),
     "attention": (attention, heads(), [*CAUSAL, "heads in turn", "no root", "not rescaled", "f16 weights"]),
-    "f16 attention": (attention, heads("f16"), [*CAUSAL, "heads in turn", "no root", "not rescaled"]),
+    **{
+        f"{dtype} attention": (attention, heads(dtype.value), [*CAUSAL, "heads in turn", "no root", "not rescaled"])
+        for dtype in NARROW_FLOATS
+    },
     "attention far from zero": (attention, heads(normal=[5, 0.5]), ["no maximum"]),
     "rows masked by -inf": (attention, heads(mask=some_rows(-np.inf)), ["0 / 0", "starts at -inf", *CAUSAL]),
     "rows masked by -3.4e38": (attention, heads(mask=some_rows(-3.4e38)), ["base 2 too early", *CAUSAL]),
@@ -196,15 +204,15 @@ CASES = {
 def judged(kernel, given, fault=None, change=None, **options):
     (group,) = plan_of(given).groups
     (result,) = group.stored
-    # A matrix unit rounds the weights of f16 attention.
-    if kernel is attention and result.dtype == "f16":
-        group, options = replace(group, rounds_operands=True), {"round_weights": through_f16}
+    # A matrix unit rounds the weights of narrow attention.
+    if kernel is attention and result.dtype.is_narrow_float:
+        group, options = replace(group, rounds_operands=True), {"round_weights": partial(through, result.dtype)}
     declared = single_case(given, Overrides()).inputs
     arrays = {each: declared[each.name].data().copy() for each in group.inputs}
     if change:
         change(list(arrays.values()))
     with np.errstate(all="ignore"):
-        widened = [array.astype(F32 if array.dtype.kind == "f" else np.int32) for array in arrays.values()]
+        widened = [array.astype(F32 if is_float(array.dtype) else np.int32) for array in arrays.values()]
         got = kernel(fault, *widened, **options).astype(result.dtype.numpy)
     return compare_group(group, arrays | {result: got}, None), result
 
@@ -234,6 +242,13 @@ def test_a_special_value_raises_no_false_alarm_and_leaves_the_rest_checked(name,
         assert not comparison.wrong, (operand, where, str(comparison.worst))
         # One element of k reaches half of the heads.
         assert comparison.unchecked <= comparison.elements * (0.5 if kernel is attention else 0.25)
+
+
+@pytest.mark.parametrize("dtype", NARROW_FLOATS)
+def test_a_subnormal_may_be_flushed_only_if_it_is_subnormal_in_f32(dtype):
+    given = workload({"x": tensor(4, dtype=dtype.value, fill=dtype.smallest_normal / 2)}, op("mul", "x", 1024))
+    assert not judged(lambda _, x: x * 1024, given)[0].wrong
+    assert bool(judged(lambda _, x: x * 0, given)[0].wrong) == (dtype is DType.F16)
 
 
 LOWEST = float(np.finfo(F32).min)

@@ -1,5 +1,6 @@
 """Tensor data: generated, listed and from files."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from aclrun.ir.dtypes import FLOATS, NARROW_FLOATS
+from aclrun.report.arrays import write_npz
 from tests.support.front_end import cases, in_empty_folder, problems, write  # noqa: F401
 
 MATRIX = np.arange(6).reshape(2, 3)
@@ -57,8 +60,16 @@ def test_data_does_not_depend_on_other_tensors():
     assert case.inputs["x"].data().tolist() == data("{shape: [4]}").tolist() != case.inputs["a"].data().tolist()
 
 
-def test_rounding_to_f16_does_not_reach_the_open_end():
-    assert data("{shape: [100000], dtype: f16}").max() < 1
+@pytest.mark.parametrize("dtype", NARROW_FLOATS)
+def test_rounding_does_not_reach_the_open_end(dtype):
+    assert data(f"{{shape: [100000], dtype: {dtype}}}").max() == 1 - dtype.unit_roundoff
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_the_table_has_each_floats_limits(dtype):
+    info = ml_dtypes.finfo(dtype.numpy)
+    ours = dtype.largest, dtype.smallest_normal, dtype.smallest_subnormal, 2 * dtype.unit_roundoff
+    assert ours == tuple(map(float, (info.max, info.smallest_normal, info.smallest_subnormal, info.eps)))
 
 
 @pytest.mark.parametrize(
@@ -67,6 +78,8 @@ def test_rounding_to_f16_does_not_reach_the_open_end():
         ("{values: [[1, 2], [3, .inf]]}", "float32", [[1, 2], [3, np.inf]]),
         ("{values: [1, 2], shape: [2, 1], dtype: UInt8}", "uint8", [[1], [2]]),
         ("{values: 2.5, dtype: FP16}", "float16", 2.5),
+        ("{values: [257, 259, 1e38], dtype: bfloat16}", "bfloat16", [256, 260, 150 * 2.0**119]),
+        ("{shape: [2], fill: 0.1, dtype: bf16}", "bfloat16", [205 / 2048] * 2),
         ("{shape: [], fill: -2147483648, dtype: s32}", "int32", -(2**31)),
         ("{shape: [2], dtype: s8, normal: [500, 1]}", "int8", [127, 127]),
     ],
@@ -105,6 +118,36 @@ def test_bf16_is_read_as_f32_and_a_stated_dtype_converts():
     save(np.array([1.5, -3], ml_dtypes.bfloat16), "safetensors")
     assert repr(data("{file: a.safetensors}")) == repr(np.array([1.5, -3], "f4"))
     assert repr(data("{file: a.safetensors, dtype: f16}")) == repr(np.array([1.5, -3], "f2"))
+
+
+EVERY_BF16 = np.arange(2**16, dtype=np.uint16).view(ml_dtypes.bfloat16)
+
+
+def test_a_bf16_file_keeps_its_bits_and_is_saved_as_f32():
+    save(EVERY_BF16, "safetensors")
+    read = data("{file: a.safetensors, dtype: bf16}")
+    assert read.tobytes() == EVERY_BF16.tobytes()
+    write_npz({"y": read}, Path("saved.npz"))
+    np.testing.assert_array_equal(np.load("saved.npz")["y"], EVERY_BF16.astype("f4"), strict=True)
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz"])
+def test_a_type_that_numpy_saved_as_raw_bytes_is_refused(suffix):
+    save(EVERY_BF16, suffix)
+    (problem,) = problems(workload(f"{{file: a.{suffix}, dtype: bf16}}"))
+    assert "raw 2-byte values" in problem.message
+
+
+def test_ml_dtypes_is_loaded_only_for_bf16():
+    save(MATRIX.astype("i8"), "safetensors")
+    np.save("a.npy", MATRIX.astype("f8"))
+    script = """
+import sys, aclrun
+for entry in ({"file": "a.safetensors"}, {"file": "a.npy", "dtype": "f16"}, {"shape": [2], "dtype": "bf16"}):
+    aclrun.compile({"tensors": {"x": entry}, "ops": [{"op": "cast", "in": "x", "to": "f32"}]}, device="cpu")()
+    print("ml_dtypes" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "False", "True"]
 
 
 def test_an_archive_gives_the_key_or_else_the_tensors_name():
