@@ -67,6 +67,7 @@ def run(
     params: Mapping[str, Any] | None = None,
     inputs: Mapping[str, _File] | None = None,
     device: str | int | None = None,
+    target: _File | None = None,
     seed: int | None = None,
     fuse: bool = True,
     repeat: int = DEFAULT_REPEAT,
@@ -92,6 +93,7 @@ def run(
     targets = Targets(_path("json", json), _path("junit", junit), _path("html", html), _path("save", save))
     options = Options(
         device=device,
+        target=None if target is None else str(_path("target", target)),
         fuse=fuse,
         repeat=repeat,
         jobs=jobs,

@@ -39,7 +39,7 @@ def check_case(case: Case, fuse: bool = True) -> Outcome:
 
     def planned(plan: Plan, answers: Mapping[Tensor, Array]) -> Outcome:
         for group in plan.groups:
-            if group.root and group.root.call.settings.get("strategy") and not case.kernel:
+            if group.strategies and not case.kernel:
                 from .generator.generate import check_settings
 
                 check_settings(group)
@@ -118,6 +118,9 @@ def _against_expectations(case: Case, fuse: bool, work: Callable[[Plan, Mapping[
     if fuse and expect.kernels is not None and plan.kernel_count > expect.kernels:
         count = f"expect.kernels is {expect.kernels}, and the plan has {plan.kernel_count}"
         failures.append(f"{count}; `aclrun plan` says why")
+    if fuse and expect.launches is not None and (result.launch_count or 0) > expect.launches:
+        count = f"expect.launches is {expect.launches}, and a run makes {result.launch_count}"
+        failures.append(f"{count}; `aclrun plan` lists them")
     status = Status.FAILED if failures else result.status
     of_data = (warning for given in case.inputs.values() if given for warning in given.warnings)
     warnings = tuple(dict.fromkeys((*plan.graph.warnings, *of_data, *result.warnings)))
@@ -156,6 +159,8 @@ def measure(case: Case, loaded: Loaded, answers: Mapping[Tensor, Array], repeat:
         time_ms=timing.whole,
         fastest_ms=timing.fastest,
         compile_ms=executable.compile_seconds * 1e3,
+        launch_count=len(executable.per_run),
+        device_bytes=executable.program.lasting_bytes,
         kernels=tuple(
             _kernel_result(kernel, timing, comparison, kernel not in verdict.faulty)
             for kernel, comparison in verdict.comparisons.items()

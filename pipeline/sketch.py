@@ -12,6 +12,7 @@ from .ir.tensor import Tensor
 from .ops import OPERATORS
 from .planner.fusion import make_plan
 from .planner.graph import DEFAULT_OUTPUT, Graph, Node, typed_node
+from .planner.groups import Group
 from .workload.archives import Archives
 from .workload.arrays import HUB_PREFIX
 from .workload.cases import PREVIOUS, read_input, read_step
@@ -134,7 +135,12 @@ class Sketch:
         label = f"{step.operator.name}#{position + 1}"
         while self._is_taken(label):
             label += "'"
-        return typed_node(position, step, label, self._tensors), entry
+        node = typed_node(position, step, label, self._tensors)
+        if (alone := Group((node,), (node.result,))).strategies:
+            from .generator.generate import check_settings
+
+            check_settings(alone)
+        return node, entry
 
     def _fuses(self, node: Node) -> SketchStatus:
         if node.result.const:

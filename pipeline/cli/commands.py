@@ -50,6 +50,7 @@ def about(
 def run(
     paths: options.Paths,
     device: options.Device = None,
+    target: options.Target = None,
     sets: options.Set = None,
     inputs: options.Input = None,
     seed: options.Seed = None,
@@ -87,6 +88,7 @@ def run(
     targets = Targets(json, junit, html, save)
     how = Options(
         device=device,
+        target=target,
         fuse=not no_fuse,
         repeat=repeat,
         jobs=jobs,
@@ -129,7 +131,9 @@ def check(
     raise typer.Exit(deliver(Session(entries, Options(check_only=True)), targets, len(found) - len(entries)))
 
 
-def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: bool) -> Iterator[tuple[str, "Program"]]:
+def _programs(
+    file: Path, device: str | None, target: str | None, sets: list[str] | None, no_fuse: bool
+) -> Iterator[tuple[str, "Program"]]:
     from ..generator.generate import generate
     from ..planner.fusion import make_plan
     from ..planner.graph import build_graph
@@ -139,24 +143,27 @@ def _programs(file: Path, device: str | None, sets: list[str] | None, no_fuse: b
     from ..workers.supervisor import may_fork, supervised
 
     options.check_one_workload(file)
-    with supervised(device, fork=may_fork()) as (supervisor,):
+    described = options.described(target, device)
+    with supervised(device, fork=may_fork() and not described) as (supervisor,):
         for entry in every_entry(file, options.overrides(sets)):
             case = entry.case()
             plan = make_plan(build_graph(case), not no_fuse)
-            yield case.id, generate(plan, supervisor.device or supervisor.call(device_info), tuned_choice)
+            info = described or supervisor.device or supervisor.call(device_info)
+            yield case.id, generate(plan, info, tuned_choice)
 
 
 @app.command("plan")
 def plan(
     file: options.File,
     device: options.Device = None,
+    target: options.Target = None,
     sets: options.Set = None,
     no_fuse: options.NoFuse = False,
 ) -> None:
     """Show the fused kernels, and why neighbours did not fuse."""
     from ..report.plans import print_plan
 
-    for identifier, program in _programs(file, device, sets, no_fuse):
+    for identifier, program in _programs(file, device, target, sets, no_fuse):
         print_plan(identifier, program)
 
 
@@ -164,6 +171,7 @@ def plan(
 def emit(
     file: options.File,
     device: options.Device = None,
+    target: options.Target = None,
     sets: options.Set = None,
     no_fuse: options.NoFuse = False,
 ) -> None:
@@ -171,7 +179,7 @@ def emit(
     from ..report.plans import sources
     from ..report.terminal import say
 
-    for identifier, program in _programs(file, device, sets, no_fuse):
+    for identifier, program in _programs(file, device, target, sets, no_fuse):
         # On standard error, since users' text never enters source code.
         say((identifier, "bold"), error=True)
         print(sources(program), flush=True)

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from ..core.errors import UsageError
 from . import options
 
 _SELF_TEST = "cc -std=c99 model.c self_test.c -lOpenCL -o self_test && ./self_test"
@@ -15,10 +14,7 @@ def export(
     file: options.File,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write.")],
     device: options.Device = None,
-    target: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A description from `aclrun devices --save`, instead of an attached device."),
-    ] = None,
+    target: options.Target = None,
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="The prefix of the library's C names.")] = "model",
     sets: options.Set = None,
     inputs: options.Input = None,
@@ -28,7 +24,6 @@ def export(
     from ..core.files import refuse_replacing
     from ..core.limits import describe_bytes
     from ..interop.c_export.bundle import for_description, on_device
-    from ..interop.c_export.description import read_description
     from ..interop.c_export.folder import FILES, check_folder
     from ..interop.c_export.tables import needs_of
     from ..interop.c_export.writer import check_name, write_export
@@ -38,12 +33,10 @@ def export(
     from ..suite.collection import files_read, single_entry
     from ..workers.rehearsal import rehearsing
 
-    if target and device is not None:
-        raise UsageError("give --device or --target, not both")
     options.check_one_workload(file)
     check_name(name)
     check_folder(output)
-    described = read_description(target) if target else None
+    described = options.described(target, device)
     entry = single_entry(file, options.overrides(sets, inputs))
     refuse_replacing((output / each for each in FILES), files_read([entry]))
     case = entry.case()

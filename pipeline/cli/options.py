@@ -12,6 +12,7 @@ import typer
 from ..core.errors import UsageError, WorkloadError
 
 if TYPE_CHECKING:
+    from ..core.device import DeviceInfo
     from ..workload.cases import Overrides
 
 Paths = Annotated[
@@ -24,6 +25,14 @@ Device = Annotated[
         "--device",
         metavar="DEVICE",
         help="An index, cpu, gpu, or part of a name. Default: ACLRUN_DEVICE, or the best that works.",
+    ),
+]
+Target = Annotated[
+    str | None,
+    typer.Option(
+        "--target",
+        metavar="NAME|FILE",
+        help="Generate for this device: one of `aclrun devices --targets`, or a file from `aclrun devices --save`.",
     ),
 ]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Pin a parameter, swept or not.")]
@@ -45,6 +54,15 @@ Keyword = Annotated[str | None, typer.Option("-k", metavar="TEXT", help="Only ca
 def check_one_workload(file: Path) -> None:
     if os.path.lexists(file) and file.is_dir():
         raise UsageError(f"{file} is a directory; name one workload")
+
+
+def described(target: str | None, device: str | None) -> DeviceInfo | None:
+    """For the commands in which a target takes the device's place."""
+    from ..targets import find_target
+
+    if target is not None and device is not None:
+        raise UsageError("give --device or --target, not both")
+    return None if target is None else find_target(target)
 
 
 def pairs(option: str, assignments: Iterable[str] | None, *, at_last: bool = False) -> dict[str, str]:

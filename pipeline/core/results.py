@@ -70,8 +70,10 @@ class DeviceSummary:
     driver: str
 
     @classmethod
-    def of(cls, device: DeviceInfo) -> Self:
-        return cls(name=device.name, platform=device.platform, driver=device.driver)
+    def of(cls, device: DeviceInfo, target: DeviceInfo | None = None) -> Self:
+        """With a target the name differs, so that no baseline of the device's own kernels applies."""
+        name = f"{device.name} as {target.name}" if target else device.name
+        return cls(name=name, platform=device.platform, driver=device.driver)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +92,10 @@ class CaseResult:
     compile_ms: float | None = None
     generated_time_ms: float | None = None
     """Beside a workload's own kernel: the time of the generated ones."""
+    launch_count: int | None = None
+    """The launches of one run, helpers included."""
+    device_bytes: int | None = None
+    """All that the case holds on the device between runs."""
     baseline_ms: float | None = None
     slowdown: float | None = None
     """The ratio to the baseline that was judged."""

@@ -19,12 +19,12 @@ from ..ir.computation import Computation
 from ..planner.graph import build_graph
 from ..runner.records import tuned_choice
 from ..suite.collection import every_entry
+from ..targets import built_in
 from ..workload.arrays import HUB_PREFIX
 from ..workload.cases import Case, Overrides, Workload
 from ..workload.source import Place, Source
 from ..workload.validation import validate
 from ..workload.writer import to_text
-from .poses import POSES, posing
 
 if TYPE_CHECKING:
     from ..runner.device import Device
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 VARIANT_KEY = "x-fuzz"
 _VARIANT = {
     "type": "object",
-    "properties": {"pose": {"enum": list(POSES)}, "choice": {"type": "integer"}, "fuse": {"type": "boolean"}},
+    "properties": {"pose": {"enum": list(built_in())}, "choice": {"type": "integer"}, "fuse": {"type": "boolean"}},
     "additionalProperties": False,
 }
 
@@ -42,6 +42,7 @@ class Variant:
     """How a trial departs from a plain run."""
 
     pose: str | None = None
+    """The built-in target that the device stands in for."""
     choice: int | None = None
     """Seeds the draw among the legal strategies and settings."""
     fuse: bool = True
@@ -78,11 +79,14 @@ class Trial:
         return Workload(Source(self.name, dict(self.workload), self.folder)).case({}, Overrides())
 
     def run(self, device: Device) -> CaseResult:
+        from ..runner.stand_in import standing_in, within_reach
+
         variant = self.variant
-        posed = posing(device, variant.pose) if variant.pose else device
+        if variant.pose:
+            device = standing_in(device, within_reach(built_in()[variant.pose], device.attached))
         # Never the default, under which a kernel that does not build would give way unnoticed.
         choose = tuned_choice if variant.choice is None else variant.choose
-        return run_case(self.case(), lambda: posed, variant.fuse, repeat=1, choose=choose).result
+        return run_case(self.case(), lambda: device, variant.fuse, repeat=1, choose=choose).result
 
     def is_valid(self) -> bool:
         try:

@@ -9,7 +9,7 @@ from ..ir.expr import Apply, Expr, Load, Store
 from ..ir.index import Var
 from ..ir.patches import Patches
 from .staging.operands import largest_load, runs_along
-from .strategies.gemm.portable_tile import PortableTile
+from .strategies import asked_for
 from .strategies.map.transposing import Crossing
 
 _HEAVY = {
@@ -29,6 +29,12 @@ _HEAVY = {
 
 def problem_name(computation: Computation) -> str:
     """A stored format: a name that changes leaves users' records without effect."""
+    # The best of a forced strategy must not become the record of a kernel that is free to choose.
+    forced = asked_for(computation)
+    return _unforced_name(computation) + (f", on {forced}" if forced else "")
+
+
+def _unforced_name(computation: Computation) -> str:
     stores = computation.stores
     results = f"{'+'.join(store.tensor.dtype for store in stores)}, {_weight(stores)}"
     if isinstance(computation, Window | Rows | Attention):
@@ -41,10 +47,8 @@ def problem_name(computation: Computation) -> str:
         return f"map {size}{' transposed' if turns else ''}: {streamed} -> {results}"
     sizes = _sizes(computation.batch, computation.m, computation.k, computation.n)
     lhs, rhs = (_operand(side, computation.k) for side in (computation.lhs, computation.rhs))
-    # The best of a forced strategy must not become the record of a kernel that is free to choose.
-    forced = PortableTile.name if PortableTile.is_required(computation) else computation.strategy
     sizes += f" {_slides(computation.patches)}" if computation.patches else ""
-    return f"product {sizes}: {lhs} by {rhs} -> {results}" + (f", on {forced}" if forced else "")
+    return f"product {sizes}: {lhs} by {rhs} -> {results}"
 
 
 def _main_loop(problem: Window | Rows | Attention) -> str:

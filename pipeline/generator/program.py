@@ -1,10 +1,19 @@
 """A Program is plain data: buffers, launches made once, and launches made on every run."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 
 from ..ir.tensor import Image, Tensor
 from ..planner.groups import Group
+
+
+class Way(StrEnum):
+    """How an operand reaches a main loop."""
+
+    IN_PLACE = "in place"
+    HOOKED = "hooked"
+    STORED = "stored"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +38,7 @@ class Launch:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A fused group, and the launches that compute it."""
+    """A fused group, and the launches that compute it. It may share those on constants with other kernels."""
 
     name: str
     group: Group
@@ -39,6 +48,7 @@ class Kernel:
     flops: int
     why: str = ""
     """Why it has this strategy."""
+    operands: Mapping[str, Way] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,7 +76,11 @@ class Program:
 
     @property
     def launches(self) -> list[Launch]:
-        return [launch for kernel in self.kernels for launch in kernel.launches]
+        return list(dict.fromkeys(launch for kernel in self.kernels for launch in kernel.launches))
+
+    @property
+    def launches_per_run(self) -> list[Launch]:
+        return [launch for launch in self.launches if not launch.once]
 
     @property
     def lasting_bytes(self) -> int:
@@ -144,7 +158,9 @@ def _shared(lives: Mapping[Tensor, int]) -> list[list[Tensor]]:
 
 
 def _setup(kernels: Sequence[Kernel], staged: frozenset[Tensor]) -> tuple[Step, ...]:
-    work = {kernel: once for kernel in kernels if (once := tuple(each for each in kernel.launches if each.once))}
+    owner = {launch: kernel for kernel in reversed(kernels) for launch in kernel.launches if launch.once}
+    owned = {kernel: tuple(each for each in kernel.launches if owner.get(each) is kernel) for kernel in kernels}
+    work = {kernel: launches for kernel, launches in owned.items() if launches}
     used = {kernel: used_by(launches) for kernel, launches in work.items()}
     maker = {tensor: kernel for kernel, launches in work.items() for tensor in written_by(launches)}
     order = _setup_order(used, maker, staged)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 from .dtypes import DType
@@ -13,7 +13,13 @@ from .patches import Patches
 
 
 @dataclass(frozen=True)
-class Map:
+class _Form:
+    strategy: str | None = field(default=None, kw_only=True)
+    """The one that the workload asks for."""
+
+
+@dataclass(frozen=True)
+class Map(_Form):
     """Stores to make at every combination of `coordinates`, which go from outermost to innermost."""
 
     coordinates: tuple[Var, ...]
@@ -42,7 +48,7 @@ class Quantized:
 
 
 @dataclass(frozen=True)
-class Contraction:
+class Contraction(_Form):
     """For each (batch, m, n): sum lhs(batch, m, k) * rhs(batch, k, n) over k, then make the stores.
 
     The stores reach the sum through an `Accumulator`. Integer sums wrap.
@@ -59,8 +65,6 @@ class Contraction:
     narrow: DType | None = None
     """The operands' dtype in the workload, if it is a narrow float. Tensor cores may round computed ones to it."""
     tile: TileRequest | None = None
-    strategy: str | None = None
-    """The one that the workload asks for."""
     patches: Patches | None = None
     """For a convolution, what `lhs` is cut from. Strategies may store that image with its border."""
 
@@ -98,7 +102,7 @@ def identity(combine: Combine, kind: Kind) -> float:
 
 
 @dataclass(frozen=True)
-class Window:
+class Window(_Form):
     """For each (image, row, column, channel): combine the taps of one channel's window, then make the stores.
 
     A tap is an element of `patches`, padding too, times any `weight`(tap_y, tap_x, channel). The stores reach the
@@ -135,7 +139,7 @@ class Pass:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Rows(_Form):
     """For each row: take `element`(row, column) through the passes, then make the stores.
 
     Where the row `collapses`, they are made once. Otherwise they are made for each column, with its last value.
@@ -160,7 +164,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Attention:
+class Attention(_Form):
     """For each (batch, head, query, width): softmax(scale * sum(q * k over depth) + mask) over key, times v.
 
     q has the coordinates (batch, head, query, depth), k (batch, shared, key, depth), v (batch, shared, key, width) and

@@ -41,6 +41,10 @@ class Attribute:
     """A word that it takes in place of numbers."""
 
 
+STRATEGY = Attribute("strategy", "The strategy of its kernel. A device without it skips the case.")
+"""Every operator's. The generator knows the names."""
+
+
 def zero_point(name: str, summary: str) -> Attribute:
     return Attribute(name, summary, "integer", 0, takes_tensor=True)
 
@@ -109,7 +113,7 @@ class Operator(ABC):
     table: tuple[Row, ...]
     example: Example
     attributes: tuple[Attribute, ...] = ()
-    settings: tuple[Attribute, ...] = ()
+    settings: tuple[Attribute, ...] = (STRATEGY,)
     layouts: tuple[Layout, ...] = tuple(Layout)
     """The labels that its operands may have. An unlabelled operand is always accepted."""
     packed_sides: tuple[str, ...] = ()

@@ -165,7 +165,6 @@ class Conv2d(_Convolving):
             *(group, m, n, k, patches.as_lhs(group, m, k), read(w, weight)),
             narrow=x.dtype if x.dtype.is_narrow_float else None,
             tile=tiles.requested_tile(call, m.size),
-            strategy=call.settings["strategy"],
             patches=None if is_plain or patches.has_vast_border else patches,
         )
         if not x.dtype.is_float:

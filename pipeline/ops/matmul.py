@@ -126,7 +126,6 @@ class Matmul(Contracting):
             *elements,
             narrow=lhs.operand.dtype if lhs.operand.dtype.is_narrow_float else None,
             tile=tiles.requested_tile(call, rows),
-            strategy=call.settings["strategy"],
         )
         if not lhs.operand.dtype.is_float:
             quantized = (

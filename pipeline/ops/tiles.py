@@ -2,19 +2,14 @@
 
 from ..core.errors import Code, Refusal
 from ..ir.computation import TileRequest
-from ..ir.dtypes import DType
 from ..ir.packing import VECTOR_SIZES
-from .base import Attribute, Call
+from .base import STRATEGY, Attribute, Call
 
 _MOST_ROWS = 256
 """Far past any device's registers, and still small enough to build."""
 
-STRATEGIES = ("hopper", "mma", "gpu_tiles", "cpu_blocks", "row_dots", "row_sums", "portable_tile")
-
 SETTINGS = (
-    Attribute(
-        "strategy", "Use this one. A device without it skips the case.", words={name: name for name in STRATEGIES}
-    ),
+    STRATEGY,
     Attribute("m0", f"Rows per work item: 1 to {_MOST_ROWS} once cut down to M; with adj_lhs, as n0.", "integer"),
     Attribute("n0", "Columns per work item: 1, 2, 3, 4, 8 or 16.", "integer"),
     Attribute("k0", "Terms per step of the loop: 1, 2, 3, 4, 8 or 16.", "integer"),
@@ -23,13 +18,11 @@ SETTINGS = (
 
 def requested_tile(call: Call, rows: int) -> TileRequest | None:
     given = {name: value for name, value in call.settings.items() if value is not None}
-    if (strategy := given.pop("strategy", None)) not in (None, "portable_tile"):
+    if (strategy := given.pop("strategy", "").lower()) not in ("", "portable_tile"):
         packing = call.operands[1].packing
         if given or (packing and packing.image):
             message = f"a tile or an image is for portable_tile, and strategy is {strategy}"
             raise Refusal(Code.SETTING, message, "settings", "strategy")
-        if strategy in ("hopper", "mma") and call.operands[0].dtype is DType.F32:
-            raise Refusal(Code.SETTING, f"{strategy} takes f16 and 8-bit operands, not f32", "settings", "strategy")
     for name, value in given.items():
         if name == "m0" and not call.attributes.get("adj_lhs"):
             if not 1 <= min(value, rows) <= _MOST_ROWS:

@@ -18,6 +18,7 @@ from functools import cached_property
 from ..ir.tensor import Shape, Tensor
 from ..ops.pointwise import Pointwise
 from ..ops.views import Rearrangement, View
+from .folding import better_unfolded
 from .graph import Graph, Node
 from .groups import Group, Plan, is_root
 
@@ -61,8 +62,9 @@ _DIRECT = frozenset[_Route]({()})
 
 
 class _Fuser:
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, unfolded: Collection[Node] = ()) -> None:
+        """The `unfolded` operators work on constants, but are placed like any other."""
+        self._graph, self._unfolded = graph, unfolded
         self._outputs = set(graph.outputs.values())
         self._producer = {node.result: node for node in graph.nodes}
         self._readers: defaultdict[Tensor, list[Node]] = defaultdict(list)
@@ -73,12 +75,15 @@ class _Fuser:
         """Only a view has several."""
         self._drafts: list[_Draft] = []
 
+    def _is_folded(self, node: Node) -> bool:
+        return node.result.const and node not in self._unfolded
+
     def separately(self) -> list[Group]:
         return [Group((node,), (node.result,), ("fusion is turned off",)) for node in self._graph.nodes]
 
     def fused(self) -> list[Group]:
         for const in (True, False):
-            nodes = [node for node in self._graph.nodes if node.result.const is const]
+            nodes = [node for node in self._graph.nodes if self._is_folded(node) is const]
             self._place_rest(nodes, self._place_roots(nodes))
         drafts = sorted(self._drafts, key=lambda draft: (not draft.const, draft.order))
         return [self._finished(draft, before) for before, draft in zip([None, *drafts], drafts, strict=False)]
@@ -120,11 +125,11 @@ class _Fuser:
                 continue
             result = node.result
             readers = [draft for reader in self._readers[result] for draft in self._homes[reader]]
-            homes = [draft for draft in dict.fromkeys(readers) if draft.const == result.const]
+            homes = [draft for draft in dict.fromkeys(readers) if draft.const == self._is_folded(node)]
             first = min(homes, key=lambda draft: draft.order, default=None)
             sibling = siblings.get((stages[node], result.shape))
             is_private = result not in self._outputs and all(
-                r.result.const == result.const for r in self._readers[result]
+                self._is_folded(r) == self._is_folded(node) for r in self._readers[result]
             )
             if isinstance(node.operator, View) and is_private and all(self._takes(home, node) for home in homes):
                 for home in homes:
@@ -174,7 +179,7 @@ class _Fuser:
         return len(draft.tensors | {*node.tensors, node.result}) - internal <= MOST_TENSORS
 
     def _start(self, node: Node, order: tuple[int, int], root: Node | None = None) -> _Draft:
-        self._drafts.append(_Draft(order, node.result.shape, node.result.const, root))
+        self._drafts.append(_Draft(order, node.result.shape, self._is_folded(node), root))
         return self._drafts[-1]
 
     def _join(self, node: Node, draft: _Draft, routes: frozenset[_Route]) -> None:
@@ -252,6 +257,14 @@ def _why_apart(first: _Draft, second: _Draft) -> str:
 
 
 def make_plan(graph: Graph, fuse: bool = True) -> Plan:
-    fuser = _Fuser(graph)
-    groups = fuser.fused() if fuse else sorted(fuser.separately(), key=lambda group: not group.const)
-    return Plan(graph, tuple(groups))
+    if not fuse:
+        return Plan(graph, tuple(sorted(_Fuser(graph).separately(), key=lambda group: not group.const)))
+    chains = better_unfolded(graph)
+    while True:
+        groups = _Fuser(graph, {node for chain in chains for node in chain}).fused()
+        # A chain that does not fuse into its reader would be stored on every run, so it is folded after all.
+        stored = {tensor for group in groups for tensor in group.stored}
+        fused = [chain for chain in chains if stored.isdisjoint(node.result for node in chain)]
+        if len(fused) == len(chains):
+            return Plan(graph, tuple(groups))
+        chains = fused

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from ..ir.tensor import Tensor
 from ..ops.base import Elemental
+from ..workload.source import Place
 from .graph import Graph, Node
 
 
@@ -31,6 +32,17 @@ class Group:
     @property
     def root(self) -> Node | None:
         return next((node for node in self.nodes if is_root(node)), None)
+
+    @cached_property
+    def strategies(self) -> dict[str, Node]:
+        """Those that its operators ask for, each with the first to do so."""
+        asked = ((node.call.settings.get("strategy"), node) for node in reversed(self.nodes))
+        return {name.lower(): node for name, node in asked if name is not None}
+
+    @property
+    def place(self) -> Place:
+        """Where a refusal of its settings points."""
+        return next(iter(self.strategies.values()), self.root or self.nodes[0]).place
 
     @property
     def const(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..core.errors import Code, Refusal, WorkloadError
 from ..ir.computation import Computation, Map
 from ..ir.expr import Constant, Expr, Kind, Store, load
 from ..ir.index import Index, Var
@@ -56,6 +57,14 @@ class _Elements:
 
 
 def lower(group: Group) -> Computation:
+    strategy, *others = group.strategies or [None]
+    if others:
+        message = f"strategy is {strategy}, and another operator of the same kernel asks for {others[0]}"
+        raise WorkloadError([group.place.refused(Refusal(Code.SETTING, message, "settings", "strategy"))])
+    return replace(_lowered(group), strategy=strategy)
+
+
+def _lowered(group: Group) -> Computation:
     elements, node = _Elements(group), group.root
     if node is None:
         first = group.stored[0]

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..generator.program import Program
+from ..core.limits import describe_bytes
+from ..generator.program import Kernel, Program, written_by
 from ..ir.tensor import Tensor
 from .terminal import say
 
@@ -11,9 +12,22 @@ def _tensors(tensors: Iterable[Tensor]) -> str:
     return ", ".join(f"{tensor.name} {tensor.dtype}{list(tensor.shape)}" for tensor in tensors)
 
 
+def _held(tensor: Tensor, program: Program, kernel: Kernel, maker: Kernel) -> str:
+    """A stored copy of an operand, or room for partial results."""
+    if maker is not kernel:
+        when = f"shared with {maker.name}"
+    elif tensor in program.staged:
+        when = "only while loading"
+    else:
+        when = "made once" if tensor.const else "made on every run"
+    return f"{_tensors([tensor])}, {describe_bytes(tensor.nbytes)}, {when}"
+
+
 def print_plan(identifier: str, program: Program) -> None:
-    count = sum(not kernel.group.const for kernel in program.kernels)
-    say((identifier, "bold"), f": {count} kernel{'s' * (count != 1)}")
+    count, launches = sum(not kernel.group.const for kernel in program.kernels), len(program.launches_per_run)
+    totals = f"{count} kernel{'s' * (count != 1)}, {launches} launch{'es' * (launches != 1)}"
+    say((identifier, "bold"), f": {totals}, {describe_bytes(program.lasting_bytes)} on the device")
+    makers: dict[Tensor, Kernel] = {}
     for kernel in program.kernels:
         group = kernel.group
         settings = " ".join(f"{name}={value}" for name, value in kernel.settings.items())
@@ -25,6 +39,11 @@ def print_plan(identifier: str, program: Program) -> None:
         say("    stores     ", _tensors(group.stored))
         say("    strategy   ", f"{kernel.strategy} ({settings})")
         say("    because    ", kernel.why)
+        if kernel.operands:
+            say("    operands   ", ", ".join(f"{name} {way}" for name, way in kernel.operands.items()))
+        for tensor in written_by(kernel.launches):
+            if tensor not in group.stored:
+                say("    holds      ", _held(tensor, program, kernel, makers.setdefault(tensor, kernel)))
         if len(kernel.launches) > 1:
             say("    launches   ", ", ".join(each.entry + " (once)" * each.once for each in kernel.launches))
         for cut in group.cuts:

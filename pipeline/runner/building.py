@@ -9,13 +9,14 @@ from dataclasses import replace
 import pyopencl as cl
 
 from ..core.device import DeviceInfo
-from ..core.errors import BuildError, GroupTooLarge
+from ..core.errors import BuildError, GroupTooLarge, Unsupported
 from ..generator.own_kernel import OwnLaunch
 from ..generator.program import Kernel, Launch, Program
 from . import own_kernel
 from .context import driver_errors
 from .device import Device
 from .fallback import KernelBuildError
+from .stand_in import check_runs
 
 
 def build(device: Device, generate: Callable[[DeviceInfo], Program]) -> tuple[Program, dict[Launch, cl.Kernel]]:
@@ -34,13 +35,17 @@ def build(device: Device, generate: Callable[[DeviceInfo], Program]) -> tuple[Pr
 
 
 def _kernels(device: Device, program: Program) -> dict[Launch, cl.Kernel]:
+    for kernel in program.kernels:
+        for launch in kernel.launches:
+            check_runs(device, kernel, launch)
     built = {}
     with _rehearsing(device, program) as await_rehearsal:
         for kernel in program.kernels:
-            for launch in kernel.launches:
+            for launch in (each for each in kernel.launches if each not in built):
                 with _blaming(kernel, launch), driver_errors():
                     await_rehearsal(launch)
                     built[launch] = build_launch(device, launch)
+                    _check_local_memory(device, kernel, built[launch])
     return built
 
 
@@ -74,6 +79,16 @@ def _blaming(kernel: Kernel, launch: Launch) -> Iterator[None]:
         if isinstance(launch, OwnLaunch):
             raise
         raise KernelBuildError(kernel, error) from None
+
+
+def _check_local_memory(device: Device, kernel: Kernel, built: cl.Kernel) -> None:
+    """Only where the target has more: a driver may count bytes of its own."""
+    if device.info.local_bytes > (most := device.attached.local_bytes):
+        used = built.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device.handle)
+        if used > most:
+            raise Unsupported(
+                f"{device.attached.name} has {most} bytes of local memory, and {kernel.name} needs {used}"
+            )
 
 
 def _exceeded_limit(device: Device, launch: Launch, kernel: cl.Kernel) -> int | None:

@@ -20,7 +20,8 @@ class Device(Context):
     def __init__(self, handle: cl.Device) -> None:
         templates.keep_compiled_in(build_folder() / "templates")
         super().__init__(handle)
-        self.info = describe(self)
+        self.attached = self.info = describe(self)
+        """Kernels are generated for `info`, which is a target's if this device stands in for one."""
         self.alone: Callable[[], AbstractContextManager[object]] = nullcontext
         """Entered around timed runs. Whoever shares the device among processes keeps the others out with it."""
         self.rehearse: Callable[[Kernel, Launch, Mapping[Tensor, Array] | None], None] | None = None

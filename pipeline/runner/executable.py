@@ -71,7 +71,7 @@ class Executable:
         start = time.perf_counter()
         self.program, self._kernels = building.build(device, fitting)
         self.compile_seconds += time.perf_counter() - start
-        self.per_run = [launch for launch in self.program.launches if not launch.once]
+        self.per_run = self.program.launches_per_run
         self._unlaunched = set(self._kernels)
         # A kernel keeps no reference to its arguments, so the buffers must live here.
         self._memory: dict[int | Tensor, _Memory] = {}

@@ -7,9 +7,11 @@ import pyopencl as cl
 
 from ..core.device import DeviceInfo
 from ..core.errors import DeviceError
+from ..generator.staging.stage import Stage
 from ..generator.strategies import Strategy
 from ..generator.strategies.gemm.nvidia.hopper import Hopper
 from ..generator.strategies.gemm.nvidia.mma import Mma
+from ..generator.strategies.map.elementwise import map_launch
 from ..ir import expr
 from ..ir.computation import Contraction, Quantized
 from ..ir.dtypes import DType
@@ -45,7 +47,7 @@ def _multiplies(context: Context, info: DeviceInfo, strategy: Strategy) -> bool:
     lhs, rhs = expr.load(a, a.offset([m.index, k.index])), expr.load(b, b.offset([n.index, k.index]))
     store = Store(c, c.offset([m.index, n.index]), Accumulator(Kind.INT))
     problem = Contraction(Var("batch", 1), m, n, k, lhs, rhs, (store,), (signed, signed))
-    (launch,) = strategy.launches(problem, replace(info, matrix_units=(strategy.name,)), "trial")
+    (launch,) = strategy.launches(problem, Stage(replace(info, matrix_units=(strategy.name,)), "trial", map_launch))
     random = np.random.default_rng(0)
     arrays = {t: random.integers(-128, 128, t.shape).astype(t.dtype.numpy) for t in launch.arguments}
     try:

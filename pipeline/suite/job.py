@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ..core.device import DeviceInfo
 from .collection import Entry, Unreadable
 
 
@@ -24,3 +25,4 @@ class Job:
     baseline: Mapping[str, Earlier] | None
     """By device name. None without a baseline."""
     max_slowdown: float
+    target: DeviceInfo | None = None

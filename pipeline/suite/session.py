@@ -14,6 +14,7 @@ from ..case import DEFAULT_REPEAT, Outcome, check_case, refused
 from ..core.errors import UsageError
 from ..core.results import CaseResult, Report, Status
 from ..ir.dtypes import Array
+from ..targets import find_target
 from .baseline import read_baseline
 from .collection import DICT_NAME, Entry, Unreadable
 from .job import Job
@@ -29,6 +30,7 @@ class Options:
     """How cases are run. They are named as the command's are."""
 
     device: str | int | None = None
+    target: str | None = None
     fuse: bool = True
     repeat: int = DEFAULT_REPEAT
     jobs: int | None = None
@@ -63,6 +65,7 @@ class Session:
         self.entries, self.options = entries, options
         self.outputs: Mapping[str, Array] = {}
         self._baseline = None if options.baseline is None else read_baseline(options.baseline)
+        self._target = None if options.target is None else find_target(options.target)
         self._results: dict[int, CaseResult] = {}
         self._interrupted = False
 
@@ -110,7 +113,16 @@ class Session:
         options = self.options
         timeout = options.timeout and min(float(options.timeout), _LONGEST_TIMEOUT)
         earlier = None if self._baseline is None else self._baseline.get(entry.id, {})
-        return Job(entry, options.fuse, options.repeat, timeout, options.keep_outputs, earlier, options.max_slowdown)
+        return Job(
+            entry,
+            options.fuse,
+            options.repeat,
+            timeout,
+            options.keep_outputs,
+            earlier,
+            options.max_slowdown,
+            self._target,
+        )
 
     def _recorded(self, outcomes: Iterator[tuple[int, Outcome]]) -> Iterator[CaseResult]:
         for position, outcome in outcomes:
@@ -128,6 +140,7 @@ class Session:
         options = self.options
         words = entry.options() if isinstance(entry, Entry) else []
         words += [] if options.device is None else ["--device", str(options.device)]
+        words += [] if options.target is None else ["--target", options.target]
         words += ["--no-fuse"] * (not options.fuse)
         if options.timeout and result.status in (Status.ERROR, Status.XFAILED):
             words += ["--timeout", f"{options.timeout:g}"]

@@ -34,13 +34,15 @@ def run(job: Job) -> Outcome:
                     turn.close()
 
     def device() -> "Device":
-        used.append(inside.device())
-        used[0].alone = alone
-        return used[0]
+        from ..runner.stand_in import standing_in
+
+        used.append(opened := inside.device())
+        opened.alone = alone
+        return standing_in(opened, job.target) if job.target else opened
 
     with turns.working(), inside.time_limit(job.timeout):
         outcome = run_case(job.entry.case(), device, job.fuse, job.repeat)
     if outcome.result.status is Status.ERROR:
         raise DeviceError(outcome.result.message)
-    result = replace(outcome.result, device=DeviceSummary.of(used[0].info) if used else None)
+    result = replace(outcome.result, device=DeviceSummary.of(used[0].info, job.target) if used else None)
     return Outcome(result, outcome.outputs if job.keep_outputs else {})

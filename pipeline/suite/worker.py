@@ -31,7 +31,7 @@ def _once(supervisor: Supervisor, job: Job) -> Outcome:
         outcome = supervisor.call(tasks.run, job)
     except DeviceError as error:
         message = f"it timed out after {job.timeout:g} s" if isinstance(error, TimedOut) else str(error)
-        device = DeviceSummary.of(supervisor.device) if supervisor.device else None
+        device = DeviceSummary.of(supervisor.device, job.target) if supervisor.device else None
         result = CaseResult(id=job.entry.id, status=Status.ERROR, message=message, device=device)
         return Outcome(against_known_failure(job.entry.case(), result, lambda: device.name if device else ""))
     if outcome.result.status in (Status.FAILED, Status.XFAILED):

@@ -55,7 +55,7 @@ def searches(entries: Iterable[Entry], device: DeviceInfo, file: Path) -> list[S
             try:
                 start = recorded(records, computation, device)
             except Refusal as refusal:
-                raise WorkloadError([(group.root or group.nodes[0]).place.refused(refusal)]) from None
+                raise WorkloadError([group.place.refused(refusal)]) from None
             except DeviceError:
                 continue
             others = _in_order([each for each in candidates(computation, device) if each != start], start)

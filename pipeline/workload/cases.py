@@ -61,6 +61,7 @@ class Expectations:
     tolerance: tuple[float, float] | None = None
     """rtol and atol."""
     known_failure: KnownFailure | None = None
+    launches: int | None = None
 
 
 @dataclass(frozen=True)
@@ -210,7 +211,9 @@ class _Entries:
         tolerance = (given.get("rtol", 0.0), given.get("atol", 0.0)) if given else None
         known = entry.get("known_failure")
         failure = None if known is None else KnownFailure(known) if isinstance(known, str) else KnownFailure(**known)
-        return Expectations(entry.get("values", {}), entry.get("kernels"), error, tolerance, failure)
+        return Expectations(
+            entry.get("values", {}), entry.get("kernels"), error, tolerance, failure, entry.get("launches")
+        )
 
     def inputs(
         self, tensors: Mapping[str, Any], seed: int, files: Mapping[str, str | Path], archives: Archives

@@ -4,7 +4,6 @@ The strict form checks one entry after its parameters are in place. The publishe
 it also accepts `$NAME`, null and any letter case. `python -m aclrun.workload.schema` prints it.
 """
 
-import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +13,7 @@ from ..core.errors import Code
 from ..ir.dtypes import SPELLINGS
 from ..ir.tensor import Layout
 from ..ops import OPERATORS
-from ..ops.base import Attribute, Operator
+from ..ops.base import STRATEGY, Attribute, Operator
 
 Schema = dict[str, Any]
 
@@ -108,6 +107,7 @@ EXPECT = _mapping(
             additionalProperties=_KNOWN_ANSWER | {"type": ["array", "number", "object"]},
         ),
         "kernels": _typed("integer", "The most fused groups that the plan may have.", minimum=0),
+        "launches": _typed("integer", "The most launches that one run may make, helpers included.", minimum=0),
         "error": _word(Code, "The workload must be refused with this code."),
         "tolerance": _mapping("Replaces the derived error bound.", _TOLERANCE),
         "known_failure": _mapping(
@@ -209,13 +209,19 @@ def _lenient(schema: Schema, optional: bool = False) -> Schema:
     return described | {"anyOf": [*choices, {"type": "null"}] if optional else choices}
 
 
-def published() -> Schema:
+def _published_operator(operator: Operator) -> Schema:
+    schema: Schema = _lenient(operator_schema(operator))["anyOf"][0]
+    schema["properties"]["settings"]["anyOf"][0]["properties"][STRATEGY.name] = {"$ref": "#/definitions/strategy"}
+    return schema
+
+
+def published(strategies: Iterable[str]) -> Schema:
     entry = _lenient(OPERATOR_NAME)
     # One condition per operator, so an editor shows that operator's keys and errors alone.
     entry["anyOf"][0]["allOf"] = [
         {
             "if": {"properties": {"op": _any_case([name])}, "required": ["op"]},
-            "then": _lenient(operator_schema(operator))["anyOf"][0],
+            "then": _published_operator(operator),
         }
         for name, operator in OPERATORS.items()
     ]
@@ -233,9 +239,8 @@ def published() -> Schema:
         "title": f"aclrun workload, version {VERSION}",
         **OUTLINE,
         "properties": outline,
-        "definitions": {"parameter": parameter},
+        "definitions": {
+            "parameter": parameter,
+            "strategy": _lenient(_word(strategies, STRATEGY.summary), optional=True),
+        },
     }
-
-
-if __name__ == "__main__":
-    print(json.dumps(published(), indent=1))

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -17,8 +16,7 @@ from aclrun.fuzz.fuzzing import random_trial
 from aclrun.fuzz.isolation import isolated
 from aclrun.fuzz.reduction import Reduction
 from aclrun.fuzz.trials import Trial, Variant, read_trials
-from aclrun.generator.strategies import candidates, strategies_of
-from aclrun.ir.computation import Computation
+from aclrun.generator.strategies import candidates, strategy_names
 from aclrun.ops import OPERATORS
 from aclrun.ops.views import View
 from aclrun.planner.fusion import make_plan
@@ -65,7 +63,7 @@ def test_random_workloads_reach_every_strategy_and_put_views_around_roots(trials
             reached |= {each.name for each in candidates(lower(group), info)}
             views = [node for node in group.nodes if isinstance(node.operator, View) and group.root]
             sides |= {(view.operator.name, view.position < group.root.position) for view in views}
-    assert reached == {strategy.name for form in get_args(Computation) for strategy in strategies_of(form)}
+    assert reached == set(strategy_names())
     assert len(sides) >= 6 + 2
 
 

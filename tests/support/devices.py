@@ -2,33 +2,20 @@
 
 import copy
 from dataclasses import replace
-from typing import get_args
 
 import pytest
 
-from aclrun.core.device import DeviceInfo, DeviceKind
-from aclrun.generator.strategies import strategies_of
-from aclrun.ir.computation import Computation
+from aclrun.generator.strategies import strategy_names
 from aclrun.runner.discovery import listed, select
 from aclrun.runner.ranking import is_simulator
+from aclrun.runner.stand_in import standing_in, within_reach
+from aclrun.targets import built_in
 
-_AVX2 = DeviceInfo("avx2", "described", "1", DeviceKind.CPU, 4, 4096, 2**18, 2**40, 2**38, 8, 16)
-_GPU = DeviceInfo("gpu", "described", "1", DeviceKind.GPU, 132, 1024, 48 * 1024, 2**40, 2**38)
-
-DESCRIBED = {
-    "avx2": _AVX2,
-    "avx512": replace(_AVX2, name="avx512", compute_units=16, vector_lanes=16, vector_registers=32),
-    "neon": replace(_AVX2, name="neon", compute_units=8, vector_lanes=4, vector_registers=32),
-    "gpu": _GPU,
-    "small_gpu": replace(_GPU, name="small_gpu", compute_units=2, max_work_group=32, local_bytes=4096),
-    "mobile": replace(_GPU, name="mobile", compute_units=8, max_work_group=256, is_mobile=True),
-}
+DESCRIBED = {name: info for name, info in built_in().items() if info.platform == "generic"}
 """Any CPU can run what is generated for these."""
 
-NVIDIA = replace(_GPU, name="nvidia", inline_ptx=True, integer_dot="dp4a", matrix_units=("hopper", "mma"))
-
-
-STRATEGY_NAMES = {strategy.name for form in get_args(Computation) for strategy in strategies_of(form)}
+NVIDIA = built_in()["h100"]
+STRATEGY_NAMES = set(strategy_names())
 
 
 def changed(device, **facts):
@@ -57,17 +44,6 @@ def other_than_pocl_5(device):
 
 def posing_as(device, name):
     """The real device, for which kernels are generated as for a described one, within its own limits."""
-    described = DESCRIBED[name]
+    described = built_in()[name]
     device = for_cpu_kernels(device) if described.is_cpu else other_than_pocl_5(device)
-    real = device.info
-    posing = copy.copy(device)
-    posing.info = replace(
-        described,
-        max_work_group=min(described.max_work_group, real.max_work_group),
-        local_bytes=min(described.local_bytes, real.local_bytes),
-        memory_bytes=real.memory_bytes,
-        max_buffer_bytes=real.max_buffer_bytes,
-        image_limits=real.image_limits,
-        image_pitch=real.image_pitch,
-    )
-    return posing
+    return standing_in(device, within_reach(described, device.attached))

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from aclrun.cli import main
-from aclrun.interop.c_export.description import save_description
 from aclrun.runner.discovery import listed
+from aclrun.targets.descriptions import save_description
 
 from .tools import missing
 

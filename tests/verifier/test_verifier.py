@@ -50,7 +50,7 @@ class Written(Strategy):
     def candidates(cls, computation, device):
         return []
 
-    def launches(self, computation, device, entry):
+    def launches(self, computation, stage):
         result = computation.stores[0].tensor
         arguments = (computation.lhs.tensor, computation.rhs.tensor, result)
         return [Launch("dense", self.source, arguments, (result,), (M * N,), (1,))]

@@ -5,8 +5,8 @@ import json
 import pytest
 from jsonschema import Draft7Validator
 
+from aclrun.report.workload_schema import workload_schema
 from aclrun.workload.reader import read_file, read_text
-from aclrun.workload.schema import published
 from tests.support.front_end import OPS, ROOT, TENSORS, cases, in_empty_folder  # noqa: F401
 
 SCHEMA = json.loads((ROOT / "schemas/workload.schema.json").read_text())
@@ -22,7 +22,7 @@ def test_it_is_a_valid_schema():
 
 
 def test_it_is_current():
-    assert published() == SCHEMA, "run: python -m aclrun.workload.schema > schemas/workload.schema.json"
+    assert workload_schema() == SCHEMA, "run: python -m aclrun.report.workload_schema > schemas/workload.schema.json"
 
 
 def test_it_accepts_every_shipped_workload_that_is_meant_to_be_well_formed():

@@ -1,6 +1,6 @@
 """Puts one launch's source together: a strategy's template, its hooks and the helpers that they call."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,8 +36,9 @@ class Address:
 class LaunchBuilder:
     """Collects hooks, then fills a template. Tensors are named by position, so no user's text gets in."""
 
-    def __init__(self, device: DeviceInfo) -> None:
-        self._device = device
+    def __init__(self, device: DeviceInfo, relocate: Callable[[Sequence[Expr]], list[Expr]] = list) -> None:
+        """`relocate` may point the loads of hooks at other tensors."""
+        self._device, self._relocate = device, relocate
         self._arguments: dict[Tensor, str] = {}
         self._writes: dict[Tensor, None] = {}
         self._helpers: dict[tuple[str, int], None] = {}
@@ -69,6 +70,7 @@ class LaunchBuilder:
         self._main_loop = {"problem": problem, "arithmetic": arithmetic, "scalar": scalar, "lanes": lanes}
 
     def load(self, name: str, value: Expr, access: Access, beyond: float = 0) -> None:
+        (value,) = self._relocate([value])
         self._make_room_for(expr.indices([value]))
         self._hooks.append(self._hook(access).load(name, value, beyond))
 
@@ -78,6 +80,7 @@ class LaunchBuilder:
 
     def finish(self, name: str, stores: Sequence[Store], access: Access) -> None:
         self._writes.update(dict.fromkeys(store.tensor for store in stores))
+        stores = expr.with_values(stores, self._relocate([store.value for store in stores]))
         self._make_room_for(expr.store_indices(stores))
         self._hooks.append(self._hook(access).finish(name, stores))
 

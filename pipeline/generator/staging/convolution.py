@@ -1,17 +1,18 @@
-"""Gets a convolution's image ready for a product's main loop, which then needs no stored matrix of windows."""
+"""Stages a convolution's image for an implicit GEMM, which needs no im2col matrix."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from ...core.device import DeviceInfo
 from ...ir import expr
-from ...ir.computation import Contraction
+from ...ir.computation import Contraction, Map
 from ...ir.dtypes import DType
-from ...ir.expr import Bound, Load
+from ...ir.expr import Bound, Expr, Load
 from ...ir.index import Var, ravel
 from ...ir.patches import Patches, Slide
-from ..program import Launch
+from ..program import Way
 from ..sizes import round_up
-from . import layouts
+from .layouts import Dense, Layout
+from .operands import runs_along
+from .stage import Need, Stage
 
 
 def group_channels(problem: Contraction) -> int:
@@ -36,34 +37,62 @@ def is_ready(problem: Contraction, dtype: DType, unit: int = 1) -> bool:
     return is_dense and (expr.is_zero(patches.padding) or not patches.is_padded)
 
 
-def with_stored_image(
-    problem: Contraction, dtype: DType, device: DeviceInfo, entry: str, unit: int = 1, bordered: bool = False
-) -> tuple[Contraction, list[Launch]]:
-    """Stores the image first, unless it is ready: nhwc, with each group's channels filled up to a multiple of `unit`.
+@dataclass(frozen=True)
+class _Image(Layout):
+    """nhwc, with each group's channels filled up to a multiple of `unit`, and with any border that the slides lack."""
+
+    problem: Contraction
+    dtype: DType
+    unit: int
+    down: Slide
+    across: Slide
+
+    @property
+    def channels(self) -> int:
+        return round_up(group_channels(self.problem), self.unit)
+
+    @property
+    def axes(self) -> tuple[Var, Var, Var, Var]:
+        assert self.problem.patches
+        channel = Var("channel", self.problem.batch.size * self.channels)
+        return self.problem.patches.image, Var("y", self.down.size), Var("x", self.across.size), channel
+
+    def store(self, operand: Expr, name: str) -> tuple[Map, Load]:
+        patches, (image, y, x, _) = self.problem.patches, self.axes
+        assert patches
+        group, channels, inner = self.problem.batch, group_channels(self.problem), Var("inner", self.channels)
+        down = y.index - (patches.down.before - self.down.before)
+        across = x.index - (patches.across.before - self.across.before)
+        value = patches.padded(image.index, down, across, group.index * channels + inner.index)
+        # Extra channels hold the padding, which is an 8-bit image's zero point, so they add nothing to a sum.
+        padding = expr.substitute(patches.padding, {patches.channel: group.index * channels})
+        value = expr.guard([Bound(inner.index, channels)], value, padding)
+        copy, stored = Dense((image, y, x, group, inner), self.dtype).store(value, name)
+        return copy, replace(stored, offset=ravel([var.index for var in self.axes], [var.size for var in self.axes]))
+
+
+def with_staged_image(
+    problem: Contraction, dtype: DType, stage: Stage, unit: int = 1, bordered: bool = False, takes_hook: bool = False
+) -> Contraction:
+    """For a loop that reads the image in that dtype, `unit` channels at a time. A plain GEMM passes through.
 
     If `bordered`, no window reaches outside what is stored.
     """
-    patches = problem.patches
-    if not patches or (is_ready(problem, dtype, unit) and not (bordered and patches.is_padded)):
-        return problem, []
+    if not (patches := problem.patches):
+        return problem
+    is_in_place = is_ready(problem, dtype, unit) and not (bordered and patches.is_padded)
+    is_scattered = group_channels(problem) > 3 and not runs_along(patches.pixel, patches.channel)
     bordered = bordered or not expr.is_zero(patches.padding)
     down, across = (_with_border(slide) if bordered else slide for slide in (patches.down, patches.across))
-    y, x = Var("y", down.size), Var("x", across.size)
-    group, channels = problem.batch, group_channels(problem)
-    inner = Var("inner", round_up(channels, unit))
-    source = y.index - (patches.down.before - down.before), x.index - (patches.across.before - across.before)
-    value = patches.padded(patches.image.index, *source, group.index * channels + inner.index)
-    # Extra channels hold the padding, which is an 8-bit image's zero point, so they add nothing to a sum.
-    padding = expr.substitute(patches.padding, {patches.channel: group.index * channels})
-    value = expr.guard([Bound(inner.index, channels)], value, padding)
-    image = layouts.densely(value, (patches.image, y, x, group, inner), device, f"{entry}_image", dtype)
-    channel = Var("channel", group.size * inner.size)
-    axes = (patches.image, y, x, channel)
-    pixel = expr.load(image.load.tensor, ravel([var.index for var in axes], [var.size for var in axes]))
-    stored = Patches(patches.image, y, x, channel, pixel, expr.Constant(pixel.kind, 0), down, across)
-    problem = with_longer_runs(problem, channels, inner.size)
-    problem = replace(problem, lhs=stored.as_lhs(group, problem.m, problem.k), patches=stored)
-    return problem, [image.launch]
+    image = _Image(problem, dtype, unit, down, across)
+    # Windows overlap, so a hook computes a pixel more than once.
+    need = Need(image, is_in_place, 2 if takes_hook and not is_scattered else None)
+    staged = stage.operand("image", patches.pixel, need)
+    if staged.way is not Way.STORED:
+        return problem
+    stored = Patches(*image.axes, staged.value, expr.Constant(staged.value.kind, 0), down, across)
+    problem = with_longer_runs(problem, group_channels(problem), image.channels)
+    return replace(problem, lhs=stored.as_lhs(problem.batch, problem.m, problem.k), patches=stored)
 
 
 def bordered_size(slide: Slide) -> int:

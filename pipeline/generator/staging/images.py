@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 
-from ...core.device import DeviceInfo
 from ...core.errors import Code, Refusal, Unsupported
 from ...ir import expr
 from ...ir.expr import Expr, Load
@@ -11,18 +10,17 @@ from ...ir.index import Var
 from ...ir.packing import PIXEL
 from ...ir.tensor import Image
 from ..emit.hooks import Access
-from ..emit.source import LaunchBuilder
-from ..program import Launch
 from ..sizes import ceil_div, group_size_up_to, round_up
+from .stage import Stage
 
 
 def wants_image(operand: Expr) -> bool:
     return isinstance(operand, Load) and bool(operand.tensor.packing and operand.tensor.packing.image)
 
 
-def through_image(operand: Load, device: DeviceInfo, entry: str) -> tuple[Load, list[Launch]]:
-    """The same elements read from an image, and the launch that fills it, where one must."""
-    tensor = operand.tensor
+def through_image(operand: Load, stage: Stage) -> Load:
+    """The same elements read from an image, which a launch fills unless it can lie over their buffer."""
+    tensor, device = operand.tensor, stage.device
     if device.image_limits is None:
         raise Unsupported(f"{device.name} has no images, which export_to_cl_image needs")
     width, height = tensor.stored_shape[-1] // PIXEL, math.prod(tensor.stored_shape[:-1])
@@ -34,16 +32,17 @@ def through_image(operand: Load, device: DeviceInfo, entry: str) -> tuple[Load, 
     if device.image_pitch and (pitch := round_up(width, device.image_pitch)) <= device.image_limits[0]:
         # Pixels are found from an element's offset, so wider rows need no padding in the buffer.
         shape = (ceil_div(width * height, pitch), pitch, PIXEL)
-        return replace(operand, tensor=Image(tensor.name, shape, tensor.dtype, const=tensor.const, over=tensor)), []
+        return replace(operand, tensor=Image(tensor.name, shape, tensor.dtype, const=tensor.const, over=tensor))
     image = Image(tensor.name, (height, width, PIXEL), tensor.dtype, const=tensor.const)
     row, column = Var("row", height), Var("column", width * PIXEL)
-    builder = LaunchBuilder(device)
+    builder = stage.builder()
     builder.load(
         "load_pixel", expr.load(tensor, row.index * column.size + column.index), Access((row, column), column, PIXEL)
     )
     group_size = group_size_up_to(64, device)
     values = {"image": builder.written(image), "width": width}
     fill = builder.launch(
-        "map/fill_image", f"{entry}_image", [ceil_div(width, group_size), height], group_size, **values
+        "map/fill_image", f"{stage.entry}_image", [ceil_div(width, group_size), height], group_size, **values
     )
-    return replace(operand, tensor=image), [fill]
+    stage.launches.append(fill)
+    return replace(operand, tensor=image)

@@ -1,69 +1,108 @@
-"""Tensors that a strategy adds: operands that it stores first, and room for partial results."""
+"""The layouts in which staging can store an operand."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
 
-from ...core.device import DeviceInfo
 from ...ir import expr
 from ...ir.computation import Map
 from ...ir.dtypes import DType
-from ...ir.expr import Constant, Expr, Kind, Load, Store
+from ...ir.expr import Bound, Expr, Load, Store
 from ...ir.index import Var
 from ...ir.tensor import Tensor
-from ..program import Launch
-from ..sizes import ceil_div
-from ..strategies.map.elementwise import map_launch
-from .operands import varies_with
+from ..sizes import ceil_div, round_up
+from .operands import runs_along
+from .scratch import own_batch, scratch, store_at
+
+_SECTOR_BYTES = 32
+_LINE_BYTES = 128
 
 
-def scratch(name: str, coordinates: Sequence[Var], dtype: DType, const: bool) -> Load:
-    """The element at `coordinates` of a new dense tensor."""
-    tensor = Tensor(name, tuple(var.size for var in coordinates), dtype, const=const)
-    return expr.load(tensor, tensor.offset([var.index for var in coordinates]))
-
-
-def store_at(element: Load, value: Expr) -> Store:
-    return Store(element.tensor, element.offset, value)
-
-
-def own_batch(operand: Expr, batch: Var) -> Var:
-    """An operand that all batches share is stored once."""
-    return batch if varies_with(operand, batch) else Var("shared", 1)
+class Layout(ABC):
+    @abstractmethod
+    def store(self, operand: Expr, name: str) -> tuple[Map, Load]:
+        """The copy to make, and the load that then stands for the operand."""
 
 
 @dataclass(frozen=True)
-class Stored:
-    """An operand that `launch` has written out, and the load that now stands for it."""
+class Dense(Layout):
+    """Row-major, with zeros that fill each row to a multiple of `unit`. By default in 32 bits."""
 
-    launch: Launch
-    load: Load
+    coordinates: tuple[Var, ...]
+    dtype: DType | None = None
+    unit: int = 1
 
-
-def densely(
-    operand: Expr, coordinates: Sequence[Var], device: DeviceInfo, entry: str, dtype: DType | None = None
-) -> Stored:
-    element = scratch(entry, coordinates, dtype or operand.kind.dtype, expr.is_const(operand))
-    return Stored(map_launch(Map(tuple(coordinates), (store_at(element, operand),)), device, entry), element)
-
-
-def as_matrices(
-    operand: Expr, batch: Var, rows: Var, columns: Var, device: DeviceInfo, entry: str, dtype: DType | None = None
-) -> Stored:
-    return densely(operand, (own_batch(operand, batch), rows, columns), device, entry, dtype)
+    def store(self, operand: Expr, name: str) -> tuple[Map, Load]:
+        *outer, inner = self.coordinates
+        padded = replace(inner, size=round_up(inner.size, self.unit))
+        value = operand if padded == inner else expr.at_or_zero(operand, inner, padded.index)
+        element = scratch(name, (*outer, padded), self.dtype or operand.kind.dtype, expr.is_const(operand))
+        view = replace(element, offset=element.offset.substitute({padded: inner.index}))
+        return Map((*outer, padded), (store_at(element, value),)), view
 
 
-def in_panels(
-    operand: Expr, batch: Var, k: Var, n: Var, width: int, device: DeviceInfo, entry: str, dtype: DType | None = None
-) -> Stored:
+@dataclass(frozen=True)
+class Matrices(Layout):
+    """As `Dense`, for each batch in which the operand differs."""
+
+    batch: Var
+    rows: Var
+    columns: Var
+    dtype: DType | None = None
+    unit: int = 1
+
+    def store(self, operand: Expr, name: str) -> tuple[Map, Load]:
+        coordinates = (own_batch(operand, self.batch), self.rows, self.columns)
+        return Dense(coordinates, self.dtype, self.unit).store(operand, name)
+
+
+@dataclass(frozen=True)
+class Panels(Layout):
     """As [batch, panel, k, width], with zeros past the last column."""
-    own, panel, inner = own_batch(operand, batch), Var("panel", ceil_div(n.size, width)), Var("inner", width)
-    padded = expr.at_or_zero(operand, n, panel.index * width + inner.index)
-    stored = densely(padded, (own, panel, k, inner), device, entry, dtype)
-    tensor = stored.load.tensor
-    offset = tensor.offset([own.index, n.index // width, k.index, n.index % width])
-    return Stored(stored.launch, expr.load(tensor, offset))
+
+    batch: Var
+    k: Var
+    n: Var
+    width: int
+    dtype: DType | None = None
+
+    def store(self, operand: Expr, name: str) -> tuple[Map, Load]:
+        own, k, n, width = own_batch(operand, self.batch), self.k, self.n, self.width
+        panel, inner = Var("panel", ceil_div(n.size, width)), Var("inner", width)
+        padded = expr.at_or_zero(operand, n, panel.index * width + inner.index)
+        copy, element = Dense((own, panel, k, inner), self.dtype).store(padded, name)
+        offset = element.tensor.offset([own.index, n.index // width, k.index, n.index % width])
+        return copy, replace(element, offset=offset)
 
 
-def zeros(count: int, dtype: DType, device: DeviceInfo) -> Stored:
-    # Equal kernels are built once, so most counts share one.
-    return densely(Constant(Kind.of(dtype), 0), [Var("element", max(count, 1024))], device, "zeros", dtype)
+@dataclass(frozen=True)
+class FragmentRows(Layout):
+    """K-major for tensor cores, in whole cache lines, and padded with zeros.
+
+    Rows are shuffled so that a thread's pairs of columns, eight apart in an accumulator fragment, are `lanes`
+    neighbours in the result. kernels/gemm/blocks.cl relies on that.
+    """
+
+    batch: Var
+    kept: Var
+    k: Var
+    dtype: DType
+    lanes: int = 2
+
+    def store(self, operand: Expr, name: str) -> tuple[Map, Load]:
+        batch, kept, k, lanes = own_batch(operand, self.batch), self.kept, self.k, self.lanes
+        group = 4 * lanes
+        row = Var("row", round_up(kept.size, group))
+        within = row.index % group
+        source = row.index // group * group + within % 8 // 2 * lanes + within // 8 * 2 + within % 2
+        columns = round_up(k.size, _LINE_BYTES // self.dtype.itemsize)
+        # To transpose, neighbouring items take a sector of neighbouring rows, so that both sides move whole sectors.
+        inner = Var("inner", columns if runs_along(operand, k) else _SECTOR_BYTES // self.dtype.itemsize)
+        outer = Var("outer", columns // inner.size)
+        column = outer.index * inner.size + inner.index
+        moved = expr.substitute(operand, {kept: source, k: column})
+        value = expr.guard([Bound(source, kept.size), Bound(column, k.size)], moved)
+        tensor = Tensor(name, (batch.size, row.size, columns), self.dtype, const=expr.is_const(operand))
+        copy = Map((batch, outer, row, inner), (Store(tensor, tensor.offset([batch.index, row.index, column]), value),))
+        within = kept.index % group
+        shuffled = kept.index // group * group + within % lanes // 2 * 8 + within // lanes * 2 + within % 2
+        return copy, expr.load(tensor, tensor.offset([batch.index, shuffled, k.index]))

@@ -32,6 +32,8 @@ def item_bytes(operand: Expr) -> int:
 
 def runs_along(operand: Expr, var: Var) -> bool:
     """Whether consecutive values of `var` lie together, in the largest tensor that the operand reads."""
+    if not expr.loads([operand]):
+        return False
     offset = largest_load(operand).offset
     return (offset.substitute({var: Index(constant=1)}) - offset.substitute({var: Index()})) == Index(constant=1)
 

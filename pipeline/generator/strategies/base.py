@@ -1,4 +1,4 @@
-"""What a strategy is."""
+"""What a strategy is. Defining one with a `name` registers it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,30 +6,52 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from ...core.device import DeviceInfo
-from ...ir.computation import Computation, Contraction
+from ...ir.computation import Computation
 from ..program import Launch
+from ..staging.stage import Stage
+
+REGISTERED: dict[str, type["Strategy"]] = {}
 
 
 @dataclass(frozen=True)
 class Strategy(ABC):
-    """An instance is the strategy with one legal configuration, held in its fields."""
+    """An instance is the strategy with one legal configuration, held in its fields.
+
+    Its methods are only ever given a computation of its `form`.
+    """
 
     name: ClassVar[str]
+    """Workloads and tuning records hold it, so it never changes."""
+    form: ClassVar[type[Computation]]
     rounds_operands: ClassVar[bool] = False
-    """It rounds computed f16 operands to f16, where others keep them in f32."""
+    """It rounds computed operands to their narrow dtype, where others keep them in f32."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls) and hasattr(cls, "form"):
+            REGISTERED[cls.name] = cls
 
     @classmethod
     def runs_on(cls, device: DeviceInfo) -> bool:
         return True
 
     @classmethod
-    def objection(cls, problem: Contraction) -> str | None:
-        """Why it serves this product on no device, for a workload that asks for it by name."""
+    def rank(cls, computation: Any) -> int:
+        """Of two strategies that serve a computation, the lower is expected to be faster."""
+        return 50
+
+    @classmethod
+    def is_required(cls, computation: Any) -> bool:
+        """The workload asks for something that only this strategy does."""
+        return False
+
+    @classmethod
+    def objection(cls, computation: Any) -> str | None:
+        """Why it serves this computation on no device, for a workload that asks for it by name."""
         return None
 
     @classmethod
     @abstractmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> Sequence[Self]:
+    def candidates(cls, computation: Any, device: DeviceInfo) -> Sequence[Self]:
         """The legal configurations, the most promising first; none if it does not serve the computation."""
 
     def longest_chain(self, computation: Any) -> int | None:
@@ -37,5 +59,5 @@ class Strategy(ABC):
         return None
 
     @abstractmethod
-    def launches(self, computation: Any, device: DeviceInfo, entry: str) -> list[Launch]:
-        """`computation` is of the form that `candidates` accepted."""
+    def launches(self, computation: Any, stage: Stage) -> list[Launch]:
+        """The main loop's, and any that follow it. Those that prepare operands are the stage's."""

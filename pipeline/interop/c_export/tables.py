@@ -1,6 +1,6 @@
 """Numbers a Program's memory, sources and launches for the C library, and lists its commands."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...core import capabilities
@@ -86,7 +86,11 @@ class Tables:
         self.inputs = [self._public(tensor.name, tensor) for tensor in graph.inputs if not tensor.const]
         self.outputs = [self._public(name, tensor) for name, tensor in graph.outputs.items()]
         self.setup = list(self._setup(program))
-        self.run = [command for kernel in program.kernels for command in self._work(kernel, once=False)]
+        self.run = [
+            command
+            for kernel in program.kernels
+            for command in self._work(kernel, [each for each in kernel.launches if not each.once])
+        ]
 
     def _public(self, name: str, tensor: Tensor) -> Port:
         if "\0" in name or len(name.encode(errors="replace")) > _MOST_NAME_BYTES:
@@ -110,12 +114,11 @@ class Tables:
         for step in program.setup:
             present.update(step.uploads)
             yield from self._each("UPLOAD", self.uploads, step.uploads)
-            yield from self._work(step.kernel, once=True)
+            yield from self._work(step.kernel, step.launches)
             yield from (("RELEASE", self._memory(tensor)) for tensor in step.releases)
         yield from self._each("UPLOAD", self.uploads, [t for t in program.buffer_of if t.const and t not in present])
 
-    def _work(self, kernel: Kernel, once: bool) -> Iterator[Command]:
-        launches = [launch for launch in kernel.launches if launch.once == once]
+    def _work(self, kernel: Kernel, launches: Sequence[Launch]) -> Iterator[Command]:
         for launch in launches:
             source = self.sources.setdefault((launch.source, launch.ptx_target), len(self.sources))
             signature = launch.signature if isinstance(launch, OwnLaunch) else launch.arguments

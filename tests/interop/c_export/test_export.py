@@ -13,8 +13,8 @@ import yaml
 
 from aclrun.core.device import DeviceInfo
 from aclrun.generator.emit import dots
-from aclrun.interop.c_export.description import read_description, save_description
 from aclrun.interop.c_export.folder import FILES, MANIFEST
+from aclrun.targets.descriptions import read_description, save_description
 from tests.support.devices import DESCRIBED, NVIDIA, posing_as
 from tests.support.exports import (
     assert_passes,

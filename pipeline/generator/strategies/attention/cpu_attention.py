@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from ....core.device import DeviceInfo
-from ....ir.computation import Attention, Computation
-from ...emit.source import LaunchBuilder
+from ....ir.computation import Attention
 from ...program import Launch
 from ...sizes import ceil_div, evened, power_of_two_below, round_up
+from ...staging.stage import Stage
 from .online_softmax import BlockedAttention, Folded
 
 _STRIP_ROWS = 6
@@ -33,9 +33,11 @@ class CpuAttention(BlockedAttention):
         return device.is_cpu
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Attention):
-            return []
+    def rank(cls, computation: Attention) -> int:
+        return 10
+
+    @classmethod
+    def candidates(cls, computation: Attention, device: DeviceInfo) -> list[Self]:
         problem, lanes = Folded.of(computation), device.vector_lanes
         keys = problem.key.size
         rows = evened(problem.row.size, _STRIP_ROWS)
@@ -64,16 +66,16 @@ class CpuAttention(BlockedAttention):
             found += sorted(dict.fromkeys(tiles), key=duration)[:2]
         return list(dict.fromkeys(found))
 
-    def launches(self, computation: Attention, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Attention, stage: Stage) -> list[Launch]:
         problem = Folded.of(computation)
         blocks = ceil_div(problem.row.size, self.block_rows)
-        problem, before = problem.without_costly({"k": blocks, "v": blocks}, device, entry)
+        problem = problem.hooked(stage, q=1, k=blocks, v=blocks)
         needed = ceil_div(problem.column.size, self.lanes)
         value_vectors = evened(needed, self.vectors)
-        builder = LaunchBuilder(device)
+        builder = stage.builder()
         for operand, vectors in (("q", 1), ("k", 1), ("v", value_vectors)):
             self.load(builder, problem, operand, self.lanes, vectors * self.lanes)
         self.load_mask(builder, problem, self.lanes)
-        after = self.finish(builder, problem, self.lanes, self.lanes, device, entry)
+        after = self.finish(builder, problem, self.lanes, self.lanes, stage)
         values = self.template_values(problem) | {"value_vectors": value_vectors}
-        return [*before, builder.launch("attention/cpu_attention", entry, [self.groups(problem)], 1, **values), *after]
+        return [builder.launch("attention/cpu_attention", stage.entry, [self.groups(problem)], 1, **values), *after]

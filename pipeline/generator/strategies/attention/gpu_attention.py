@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ....core.device import DeviceInfo
-from ....ir.computation import Attention, Computation
-from ...emit.source import LaunchBuilder
+from ....ir.computation import Attention
 from ...program import Launch
 from ...sizes import ceil_div, evened, power_of_two_above, round_up
+from ...staging.stage import Stage
 from .cpu_attention import CpuAttention
 from .online_softmax import BlockedAttention, Folded
 
@@ -66,9 +66,9 @@ class GpuAttention(BlockedAttention):
         return 4 * (self.staged_floats + self.block_rows * (self.across + 1))
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
+    def candidates(cls, computation: Attention, device: DeviceInfo) -> list[Self]:
         # A CPU only comes here with rows that outgrow a thread's stack.
-        if not isinstance(computation, Attention) or (device.is_cpu and CpuAttention.candidates(computation, device)):
+        if device.is_cpu and not computation.strategy and CpuAttention.candidates(computation, device):
             return []
         problem = Folded.of(computation)
         fitted = [tile for shape in _TILES if (tile := cls._fitted(problem, device, *shape))]
@@ -108,20 +108,20 @@ class GpuAttention(BlockedAttention):
         blocks = ceil_div(problem.key.size, self.block_keys * split.parts)
         return each * blocks * ceil_div(split.groups(problem) * self._spans(problem), device.compute_units)
 
-    def launches(self, computation: Attention, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Attention, stage: Stage) -> list[Launch]:
         problem = Folded.of(computation)
         blocks, spans = ceil_div(problem.row.size, self.block_rows), self._spans(problem)
-        repeats = {"q": ceil_div(problem.key.size, self.block_keys) * spans, "k": blocks * spans, "v": blocks}
-        problem, before = problem.without_costly(repeats, device, entry)
-        builder = LaunchBuilder(device)
+        problem = problem.hooked(
+            stage, q=ceil_div(problem.key.size, self.block_keys) * spans, k=blocks * spans, v=blocks
+        )
+        builder = stage.builder()
         self.load(builder, problem, "q", 4, self.depth_step)
         self.load(builder, problem, "k", 4, self.depth_step)
         self.load(builder, problem, "v", self.lanes, self.block_columns)
         self.load_mask(builder, problem, 1)
-        after = self.finish(builder, problem, self.lanes, self.block_columns, device, entry)
+        after = self.finish(builder, problem, self.lanes, self.block_columns, stage)
         groups, values = [self.groups(problem), spans], self.template_values(problem)
         return [
-            *before,
-            builder.launch("attention/gpu_attention", entry, groups, self.down * self.across, **values),
+            builder.launch("attention/gpu_attention", stage.entry, groups, self.down * self.across, **values),
             *after,
         ]

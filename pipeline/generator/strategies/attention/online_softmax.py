@@ -1,23 +1,24 @@
 """What the attention strategies share: rows against keys, the blocks of both, and keys cut into parts."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Self
 
-from ....core.device import DeviceInfo
 from ....ir import expr
 from ....ir.computation import Attention, Map
 from ....ir.dtypes import DType
-from ....ir.expr import Accumulator, Expr, Kind, Load, Store
+from ....ir.expr import Accumulator, Expr, Kind, Store
 from ....ir.index import Var
 from ...emit import syntax
 from ...emit.hooks import Access
 from ...emit.source import LaunchBuilder
 from ...program import Launch
 from ...sizes import ceil_div, filled_parts, round_up
-from ...staging import layouts, operands
+from ...staging.layouts import Matrices
+from ...staging.scratch import scratch, store_at
+from ...staging.stage import Need, Stage
 from ..base import Strategy
 from ..map.elementwise import Elementwise
 
@@ -68,26 +69,23 @@ class Folded:
     def axes(self, operand: str) -> tuple[Var, Var]:
         return {"q": (self.row, self.depth), "k": (self.key, self.depth), "v": (self.key, self.column)}[operand]
 
-    def stored(self, operand: str, dtype: DType, unit: int, device: DeviceInfo, entry: str) -> tuple[Load, Launch]:
-        """Writes an operand out, in rows that zeros pad to a multiple of `unit`."""
-        outer, inner = self.axes(operand)
-        padded = replace(inner, size=round_up(inner.size, unit))
-        value = expr.at_or_zero(getattr(self, operand), inner, padded.index)
-        made = layouts.as_matrices(value, self.batch, outer, padded, device, f"{entry}_{operand}", dtype)
-        return replace(made.load, offset=made.load.offset.substitute({padded: inner.index})), made.launch
+    def layout(self, operand: str, dtype: DType = DType.F32, unit: int = 1) -> Matrices:
+        return Matrices(self.batch, *self.axes(operand), dtype, unit)
 
-    def without_costly(self, repeats: Mapping[str, int], device: DeviceInfo, entry: str) -> tuple[Self, list[Launch]]:
-        """Stores each costly operand first, if the main loop would read it more than once."""
-        costly = [name for name, count in repeats.items() if count > 1 and operands.is_costly(getattr(self, name))]
-        made = {name: self.stored(name, DType.F32, 1, device, entry) for name in costly}
-        loads: dict[str, Any] = {name: load for name, (load, _) in made.items()}
-        return replace(self, **loads), [launch for _, launch in made.values()]
+    def hooked(self, stage: Stage, **reads: int) -> Self:
+        """For a main loop that loads through hooks, and takes each element of an operand so often."""
+        values: dict[str, Any] = {
+            name: stage.operand(name, getattr(self, name), Need(self.layout(name), hook_reads=count)).value
+            for name, count in reads.items()
+        }
+        return replace(self, **values)
 
 
 @dataclass(frozen=True)
 class BlockedAttention(Strategy):
     """A work-group takes `block_rows` rows through one of `parts` stretches of the keys, `block_keys` at a time."""
 
+    form = Attention
     block_rows: int
     block_keys: int
     parts: int
@@ -116,9 +114,7 @@ class BlockedAttention(Strategy):
             tiles = {problem.row: self.block_rows, problem.key: self.block_keys}
             builder.load("load_mask", problem.mask, Access((problem.batch, *tiles), problem.key, lanes, tiles))
 
-    def finish(
-        self, builder: LaunchBuilder, problem: Folded, lanes: int, tile: int, device: DeviceInfo, entry: str
-    ) -> list[Launch]:
+    def finish(self, builder: LaunchBuilder, problem: Folded, lanes: int, tile: int, stage: Stage) -> list[Launch]:
         """Gives the template its hooks for the results, up to the end of a `tile`. Returns what joins the parts."""
         part, row, column = Var("part", self.parts), problem.row, problem.column
         stores, launches = problem.stores, []
@@ -126,9 +122,9 @@ class BlockedAttention(Strategy):
             stores, row_stores, joining = _in_parts(problem, part)
             builder.finish("finish_row", row_stores, Access((part, problem.batch, row), row, 1, {row: self.block_rows}))
             # There are few results, each with many loads: a GPU gets an item for each, in its smallest groups.
-            maps = Elementwise.candidates(joining, device)
-            joiner = maps[0] if device.is_cpu else replace(maps[-1], lanes=1)
-            launches = joiner.launches(joining, device, f"{entry}_join")
+            maps = Elementwise.candidates(joining, stage.device)
+            joiner = maps[0] if stage.device.is_cpu else replace(maps[-1], lanes=1)
+            launches = joiner.launches(joining, stage.named("join"))
         tiles = {row: self.block_rows, column: tile}
         builder.finish("finish", stores, Access((part, problem.batch, row, column), column, lanes, tiles))
         return launches
@@ -153,8 +149,8 @@ def _in_parts(problem: Folded, part: Var) -> tuple[tuple[Store, ...], Sequence[S
     coordinates = (problem.batch, problem.row, problem.column)
 
     def kept(name: str, axes: Sequence[Var]) -> tuple[Store, list[Expr]]:
-        element = layouts.scratch(f"{name} of each part", (part, *axes), DType.F32, problem.stores[0].tensor.const)
-        return layouts.store_at(element, Accumulator(Kind.FLOAT, name)), expr.unrolled(element, part)
+        element = scratch(f"{name} of each part", (part, *axes), DType.F32, problem.stores[0].tensor.const)
+        return store_at(element, Accumulator(Kind.FLOAT, name)), expr.unrolled(element, part)
 
     result_store, results = kept("sum", coordinates)
     (peak_store, peaks), (total_store, totals) = (kept(name, coordinates[:2]) for name in ("peak", "total"))

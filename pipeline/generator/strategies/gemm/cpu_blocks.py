@@ -6,16 +6,19 @@ from typing import Self, TypeGuard
 
 from ....core.device import DeviceInfo
 from ....ir import expr
-from ....ir.computation import Computation, Contraction
+from ....ir.computation import Contraction
 from ....ir.expr import Expr, Load
 from ....ir.index import Index, Var
 from ...emit.hooks import Access
 from ...emit.source import LaunchBuilder
-from ...program import Launch
+from ...program import Launch, Way
 from ...sizes import ceil_div, round_up
-from ...staging import convolution, layouts, operands
+from ...staging import convolution, operands
+from ...staging.gemm_operands import hook_need
+from ...staging.layouts import Dense, Panels
+from ...staging.stage import Need, Stage
 from ..base import Strategy
-from . import integers, split_k
+from . import integers
 
 _RHS_BLOCK_FLOATS = 64 * 1024
 """256 KiB, which leaves room for the other operand in a current L2 cache."""
@@ -39,6 +42,7 @@ class CpuBlocks(Strategy):
     """
 
     name = "cpu_blocks"
+    form = Contraction
     rows: int
     vectors: int
     lanes: int
@@ -51,9 +55,7 @@ class CpuBlocks(Strategy):
         return device.is_cpu
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Contraction):
-            return []
+    def candidates(cls, computation: Contraction, device: DeviceInfo) -> list[Self]:
         # Each tile leaves registers for one row of rhs and one element of lhs.
         tiles = [(6, 4), (8, 3), (12, 2), (12, 1)] if device.vector_registers >= 32 else [(6, 2), (12, 1)]
         m = computation.m.size
@@ -117,32 +119,28 @@ class CpuBlocks(Strategy):
             blocks += [(block_m, block_n) for block_m in _block_sizes(m, tallest, rows, device)]
         return cls(rows, vectors, lanes, *min(blocks, key=duration), block_k)
 
-    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Contraction, stage: Stage) -> list[Launch]:
         blocks_m, blocks_n = (
             ceil_div(computation.m.size, self.block_m),
             ceil_div(computation.n.size, self.block_n),
         )
-        packs_once, widens = _packs_once(computation), integers.widens_weights(computation, device)
-        repeats = {"lhs": blocks_n, "rhs": 1 if packs_once or widens else blocks_m}
-        problem, arithmetic, launches = integers.in_words(computation, device, entry)
-        if problem.patches:
-            dtype, bordered = problem.lhs.kind.dtype, convolution.has_few_channels(problem)
-            problem, image = convolution.with_stored_image(problem, dtype, device, entry, bordered=bordered)
-            launches += image
-        problem, stored = split_k.without_costly_operands(problem, repeats, device, entry)
-        launches += stored
+        width, widens = self.vectors * self.lanes, integers.widens_weights(computation, stage.device)
+        problem, arithmetic = integers.in_words(computation, stage)
+        problem = _with_staged_lhs(problem, stage, blocks_n)
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
-        width = self.vectors * self.lanes
-        builder = LaunchBuilder(device)
-        lhs, zeros = _lhs_source(problem, self.lanes, builder, device)
-        launches += zeros
-        packed_rhs = None
-        if packs_once and not widens:
-            packed = layouts.in_panels(problem.rhs, batch, k, n, width, device, f"{entry}_pack")
-            launches.append(packed.launch)
-            start = packed.load.offset.substitute({n: Index(), k: Index()})
-            packed_rhs = builder.address(replace(packed.load, offset=start))
+        builder = stage.builder()
+        lhs = _lhs_source(problem, self.lanes, builder, stage)
+        packs = _packs_once(computation) and not widens
+        if packs:
+            need = Need(Panels(batch, k, n, width), hook_reads=blocks_m, packs_constants=True)
         else:
+            need = hook_need(problem, problem.rhs, n, 1 if widens else blocks_m)
+        rhs, packed_rhs = stage.operand("rhs", problem.rhs, need, "pack" * packs), None
+        if packs and rhs.way is Way.STORED:
+            start = rhs.load.offset.substitute({n: Index(), k: Index()})
+            packed_rhs = builder.address(replace(rhs.load, offset=start))
+        else:
+            problem = replace(problem, rhs=rhs.value)
             builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: width}))
         # An activation is one long chain of dependent steps. Finishing vectors together overlaps their chains.
         together = math.gcd(self.vectors, _WIDEST // self.lanes)
@@ -156,27 +154,42 @@ class CpuBlocks(Strategy):
             "together": together,
             "rhs_by_column": operands.runs_along(problem.rhs, k),
         }
-        return [*launches, builder.launch("gemm/cpu_blocks", entry, [blocks_m * blocks_n * batch.size], 1, **values)]
+        return [builder.launch("gemm/cpu_blocks", stage.entry, [blocks_m * blocks_n * batch.size], 1, **values)]
 
 
-def _lhs_source(
-    problem: Contraction, lanes: int, builder: LaunchBuilder, device: DeviceInfo
-) -> tuple[dict[str, object], list[Launch]]:
+def _with_staged_lhs(problem: Contraction, stage: Stage, reads: int) -> Contraction:
+    if problem.patches:
+        dtype, bordered = problem.lhs.kind.dtype, convolution.has_few_channels(problem)
+        return convolution.with_staged_image(problem, dtype, stage, bordered=bordered)
+    m, k = problem.m, problem.k
+    need = hook_need(problem, problem.lhs, m, reads)
+    need = replace(need, in_place=_lies_in_rows(problem.lhs, m, k) or _lies_in_runs(problem.lhs, k))
+    return replace(problem, lhs=stage.operand("lhs", problem.lhs, need).value)
+
+
+def _lhs_source(problem: Contraction, lanes: int, builder: LaunchBuilder, stage: Stage) -> dict[str, object]:
     """Which of the template's three ways reaches a strip of lhs, with what that needs."""
     lhs, m, k = problem.lhs, problem.m, problem.k
     if _lies_in_rows(lhs, m, k):
-        return {"way": "direct", "address": builder.address(lhs), "stride": lhs.offset.stride(m)}, []
-    if isinstance(lhs, Load) and lhs.dtype.itemsize == 4 and (run := operands.run_length(lhs, k)) >= _SHORTEST_RUN:
+        return {"way": "direct", "address": builder.address(lhs), "stride": lhs.offset.stride(m)}
+    if _lies_in_runs(lhs, k):
+        run = operands.run_length(lhs, k)
         first = expr.substitute(lhs, {k: Var("run", k.size // run).index * run})
         assert isinstance(first, Load)
         source: dict[str, object] = {"way": "runs", "address": builder.address(first), "run": run}
         if not lhs.bounds:
-            return source, []
-        zeros = layouts.zeros(run, lhs.dtype, device)
-        return source | {"zeros": builder.pointer(zeros.load.tensor)}, [zeros.launch]
+            return source
+        # With one length, most kernels share these.
+        layout = Dense((Var("element", max(run, 1024)),), lhs.dtype)
+        zeros = stage.store("zeros", expr.Constant(lhs.kind, 0), layout)
+        return source | {"zeros": builder.pointer(zeros.tensor)}
     lanes = lanes if operands.runs_along(lhs, k) else 1
     builder.load("load_lhs", lhs, Access((problem.batch, m, k), k, lanes))
-    return {"way": "copied", "lanes": lanes}, []
+    return {"way": "copied", "lanes": lanes}
+
+
+def _lies_in_runs(lhs: Expr, k: Var) -> TypeGuard[Load]:
+    return isinstance(lhs, Load) and lhs.dtype.itemsize == 4 and operands.run_length(lhs, k) >= _SHORTEST_RUN
 
 
 def _step_cycles(rows: int, vectors: int) -> float:

@@ -1,4 +1,4 @@
-"""Matrix-vector and few-row products. Their time is that of reading the large operand once.
+"""GEMV, and GEMM with few rows. Their time is that of reading the large operand once.
 
 Which loop does so in order depends on how that operand lies, so there are two strategies. Few columns
 are few rows with the operands exchanged.
@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from ....core.device import DeviceInfo
-from ....ir.computation import Computation, Contraction
+from ....ir.computation import Contraction
 from ...emit.dots import Arithmetic
 from ...emit.hooks import Access
-from ...emit.source import LaunchBuilder
 from ...program import Launch
 from ...sizes import (
     GPU_ACCESS_BYTES,
@@ -24,6 +23,9 @@ from ...sizes import (
     round_up,
 )
 from ...staging import operands
+from ...staging.convolution import group_channels
+from ...staging.gemm_operands import hooked
+from ...staging.stage import Stage
 from ..base import Strategy
 from . import split_k
 
@@ -47,7 +49,19 @@ def _parts(wanted: int, steps: int) -> int:
 
 
 @dataclass(frozen=True)
-class RowDots(Strategy):
+class _Gemv(Strategy):
+    form = Contraction
+
+    @classmethod
+    def rank(cls, computation: Contraction) -> int:
+        """With many short windows it would spend its time finding the terms, which a tile's columns share."""
+        if not computation.patches or computation.m.size <= _MOST_ROWS:
+            return 20
+        return 90 if computation.n.size > 3 or group_channels(computation) < 8 else 20
+
+
+@dataclass(frozen=True)
+class RowDots(_Gemv):
     """The large operand runs along K: each result is a dot product, shared by `team` work items."""
 
     name = "row_dots"
@@ -59,12 +73,12 @@ class RowDots(Strategy):
     parts: int
 
     @classmethod
-    def objection(cls, problem: Contraction) -> str | None:
-        return None if _is_served(problem, along_k=True) else f"{_TAKES} K"
+    def objection(cls, computation: Contraction) -> str | None:
+        return None if _is_served(computation, along_k=True) else f"{_TAKES} K"
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Contraction) or cls.objection(computation):
+    def candidates(cls, computation: Contraction, device: DeviceInfo) -> list[Self]:
+        if cls.objection(computation):
             return []
         problem = _oriented(computation)
         rows, n, k = problem.m.size, problem.n.size, problem.k.size
@@ -82,16 +96,15 @@ class RowDots(Strategy):
             found.append(cls(lanes, columns, team, group_size, 1, _parts(wanted // team, ceil_div(k, team * lanes))))
         return found
 
-    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Contraction, stage: Stage) -> list[Launch]:
         problem = _oriented(computation)
         block_n = self.columns * self.repeats * self.group_size // self.team
-        repeats = {"lhs": ceil_div(problem.n.size, self.columns), "rhs": 1}
-        problem, before = split_k.without_costly_operands(problem, repeats, device, entry)
+        problem = hooked(problem, stage, ceil_div(problem.n.size, self.columns), 1)
         problem = problem.with_zero_points_subtracted()
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         depth = round_up(ceil_div(k.size, self.parts), self.team * self.lanes)
-        split = split_k.split_sum(problem, self.parts, device, entry)
-        builder = LaunchBuilder(device)
+        split = split_k.split_sum(problem, self.parts, stage)
+        builder = stage.builder()
         padded_k = {k: depth * self.parts}
         builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.lanes, padded_k))
         builder.load("load_rhs", problem.rhs, Access((batch, k, n), k, self.lanes, {n: block_n} | padded_k))
@@ -100,14 +113,15 @@ class RowDots(Strategy):
         builder.compute(problem, Arithmetic(problem.lhs.kind), self.lanes)
         values = {"tile": self, "block_n": block_n, "part_depth": depth}
         return [
-            *before,
-            builder.launch("gemm/row_dots", entry, [groups], self.group_size, in_vectors=device.is_cpu, **values),
+            builder.launch(
+                "gemm/row_dots", stage.entry, [groups], self.group_size, in_vectors=stage.device.is_cpu, **values
+            ),
             *split.launches,
         ]
 
 
 @dataclass(frozen=True)
-class RowSums(Strategy):
+class RowSums(_Gemv):
     """The large operand runs along N: the results are weighted sums of its rows.
 
     A work-group is `width` items across and `team` items down. Each holds `vectors` vectors per result
@@ -123,12 +137,12 @@ class RowSums(Strategy):
     parts: int
 
     @classmethod
-    def objection(cls, problem: Contraction) -> str | None:
-        return None if _is_served(problem, along_k=False) else f"{_TAKES} its other axis"
+    def objection(cls, computation: Contraction) -> str | None:
+        return None if _is_served(computation, along_k=False) else f"{_TAKES} its other axis"
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Contraction) or cls.objection(computation):
+    def candidates(cls, computation: Contraction, device: DeviceInfo) -> list[Self]:
+        if cls.objection(computation):
             return []
         problem = _oriented(computation)
         rows, k = problem.m.size, problem.k.size
@@ -151,16 +165,15 @@ class RowSums(Strategy):
             found.append(cls(lanes, 1, unroll, width, team, parts))
         return list(dict.fromkeys(found))
 
-    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Contraction, stage: Stage) -> list[Launch]:
         problem = _oriented(computation)
         block_n = self.width * self.vectors * self.lanes
-        repeats = {"lhs": ceil_div(problem.n.size, self.vectors * self.lanes), "rhs": 1}
-        problem, before = split_k.without_costly_operands(problem, repeats, device, entry)
+        problem = hooked(problem, stage, ceil_div(problem.n.size, self.vectors * self.lanes), 1)
         problem = problem.with_zero_points_subtracted()
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         depth = round_up(ceil_div(k.size, self.parts), self.team * self.unroll)
-        split = split_k.split_sum(problem, self.parts, device, entry)
-        builder = LaunchBuilder(device)
+        split = split_k.split_sum(problem, self.parts, stage)
+        builder = stage.builder()
         padded_k = {k: depth * self.parts}
         builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.unroll, padded_k))
         builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: block_n} | padded_k))
@@ -168,5 +181,5 @@ class RowSums(Strategy):
         groups = ceil_div(n.size, block_n) * batch.size * self.parts
         builder.compute(problem, Arithmetic(problem.lhs.kind), self.lanes)
         values = {"tile": self, "block_n": block_n, "part_depth": depth}
-        main = builder.launch("gemm/row_sums", entry, [groups], self.width * self.team, **values)
-        return [*before, main, *split.launches]
+        main = builder.launch("gemm/row_sums", stage.entry, [groups], self.width * self.team, **values)
+        return [main, *split.launches]

@@ -5,7 +5,7 @@ from typing import Self
 
 from ....core.device import DeviceInfo
 from ....ir import expr
-from ....ir.computation import Computation, Contraction
+from ....ir.computation import Contraction
 from ....ir.expr import Expr
 from ....ir.index import Var
 from ...emit.hooks import Access
@@ -13,6 +13,8 @@ from ...emit.source import LaunchBuilder
 from ...program import Launch
 from ...sizes import ceil_div, round_up
 from ...staging import operands
+from ...staging.gemm_operands import hooked
+from ...staging.stage import Stage
 from ..base import Strategy
 from . import integers, split_k
 
@@ -41,6 +43,7 @@ class GpuTiles(Strategy):
     """A work-group computes `block_m` x `block_n` results over one of `parts` stretches of K."""
 
     name = "gpu_tiles"
+    form = Contraction
     block_m: int
     block_n: int
     block_k: int
@@ -61,9 +64,7 @@ class GpuTiles(Strategy):
         return not device.is_cpu
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Contraction):
-            return []
+    def candidates(cls, computation: Contraction, device: DeviceInfo) -> list[Self]:
         computation = replace(computation, k=Var(computation.k.name, integers.length_in_words(computation, device)))
         found = {cls(*tile, parts): rate for tile, rate in _TILES.items() for parts in _PARTS}
         legal = [tile for tile in found if tile._fits(computation, device)]
@@ -97,16 +98,16 @@ class GpuTiles(Strategy):
             cycles += 4000 + results * self.parts * 4 / (12 * device.compute_units)
         return float(cycles)
 
-    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Contraction, stage: Stage) -> list[Launch]:
         blocks_m, blocks_n = (
             ceil_div(computation.m.size, self.block_m),
             ceil_div(computation.n.size, self.block_n),
         )
-        problem, arithmetic, words = integers.in_words(computation, device, entry)
-        problem, before = split_k.without_costly_operands(problem, {"lhs": blocks_n, "rhs": blocks_m}, device, entry)
+        problem, arithmetic = integers.in_words(computation, stage)
+        problem = hooked(problem, stage, blocks_n, blocks_m)
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
-        split = split_k.split_sum(problem, self.parts, device, entry)
-        builder = LaunchBuilder(device)
+        split = split_k.split_sum(problem, self.parts, stage)
+        builder = stage.builder()
 
         sides = [
             self._side(builder, "lhs", problem.lhs, (batch, m, k), self.block_m),
@@ -116,8 +117,8 @@ class GpuTiles(Strategy):
         builder.finish("finish", split.stores, results)
         builder.compute(problem, arithmetic, _QUAD)
         values = {"tile": self, "sides": sides, "part_depth": self._part_depth(problem)}
-        main = builder.launch("gemm/gpu_tiles", entry, [self._groups(problem)], self.group_size, **values)
-        return [*words, *before, main, *split.launches]
+        main = builder.launch("gemm/gpu_tiles", stage.entry, [self._groups(problem)], self.group_size, **values)
+        return [main, *split.launches]
 
     def _side(
         self, builder: LaunchBuilder, name: str, operand: Expr, coordinates: tuple[Var, Var, Var], block: int

@@ -15,9 +15,12 @@ from ....ir.expr import Accumulator, Constant, Expr, Kind, Load, apply
 from ....ir.index import Var
 from ...emit import dots
 from ...emit.dots import Arithmetic, Dot
-from ...program import Launch
+from ...program import Way
 from ...sizes import ceil_div
-from ...staging import convolution, layouts, operands
+from ...staging import convolution, operands
+from ...staging.layouts import Matrices, Panels
+from ...staging.scratch import own_batch, scratch, store_at
+from ...staging.stage import Need, Stage
 from .gemv import RowDots, RowSums
 
 _WIDENING_ROWS = 64
@@ -55,31 +58,28 @@ class _Side:
     zero: Expr
 
 
-def in_words(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Contraction, Arithmetic, list[Launch]]:
-    """The product as its main loop runs it, and the launches to make first. Floats pass through."""
-    dot = dot_for(problem, device)
+def in_words(problem: Contraction, stage: Stage) -> tuple[Contraction, Arithmetic]:
+    """The GEMM as its main loop runs it. Floats pass through."""
+    dot = dot_for(problem, stage.device)
     if dot is dots.PLAIN:
-        return problem.with_zero_points_subtracted(), Arithmetic(problem.lhs.kind), []
-    problem, image = _with_fitted_image(problem, dot, device, entry)
+        return problem.with_zero_points_subtracted(), Arithmetic(problem.lhs.kind)
+    problem = _with_fitted_image(problem, dot, stage)
     lhs, rhs = _sides(problem, dot)
-    corrected, sums = _corrected(problem, lhs, rhs, device, entry)
+    corrected = _corrected(problem, lhs, rhs, stage)
     word = Var(problem.k.name, ceil_div(problem.k.size, dot.terms))
-    left, storing_left = _as_words(lhs, problem, word, dot, device, entry)
-    if widens_weights(problem, device):
-        right, storing_right = _widened_weights(problem, word, device, entry)
+    left = _as_words(lhs, problem, word, dot, stage)
+    if widens_weights(problem, stage.device):
+        right = _widened_weights(problem, word, stage)
     else:
-        right, storing_right = _as_words(rhs, problem, word, dot, device, entry)
-    launches = [*image, *sums, *storing_left, *storing_right]
+        right = _as_words(rhs, problem, word, dot, stage)
     signed = (lhs.dtype is not DType.U8, rhs.dtype is not DType.U8)
-    return replace(corrected, k=word, lhs=left, rhs=right, patches=None), Arithmetic(Kind.INT, dot, signed), launches
+    return replace(corrected, k=word, lhs=left, rhs=right, patches=None), Arithmetic(Kind.INT, dot, signed)
 
 
-def _with_fitted_image(
-    problem: Contraction, dot: Dot, device: DeviceInfo, entry: str
-) -> tuple[Contraction, list[Launch]]:
+def _with_fitted_image(problem: Contraction, dot: Dot, stage: Stage) -> Contraction:
     """Converts a convolution's image once, where its windows would convert each pixel many times."""
     if not (patches := problem.patches):
-        return problem, []
+        return problem
     assert problem.quantized
     side = _sides(problem, dot)[0]
     given = replace(problem.quantized[0], zero=patches.padding)
@@ -89,14 +89,12 @@ def _with_fitted_image(
         patches=replace(patches, pixel=image.value, padding=image.zero),
         quantized=(Quantized(side.dtype, side.zero), problem.quantized[1]),
     )
-    return convolution.with_stored_image(
-        fitted, side.dtype, device, entry, dot.terms, convolution.has_few_channels(problem)
-    )
+    return convolution.with_staged_image(fitted, side.dtype, stage, dot.terms, convolution.has_few_channels(problem))
 
 
-def without_zero_points(problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Contraction, list[Launch]]:
+def without_zero_points(problem: Contraction, stage: Stage) -> Contraction:
     """For a main loop that multiplies the bytes as they are. Floats pass through."""
-    return _corrected(problem, *_sides(problem, dots.BYTES), device, entry) if problem.quantized else (problem, [])
+    return _corrected(problem, *_sides(problem, dots.BYTES), stage) if problem.quantized else problem
 
 
 def _sides(problem: Contraction, dot: Dot) -> tuple[_Side, _Side]:
@@ -108,22 +106,15 @@ def _sides(problem: Contraction, dot: Dot) -> tuple[_Side, _Side]:
     )
 
 
-def _corrected(
-    problem: Contraction, lhs: _Side, rhs: _Side, device: DeviceInfo, entry: str
-) -> tuple[Contraction, list[Launch]]:
-    """The product of the sides as they are, whose stores subtract what the zero points add to the sum."""
-    launches: list[Launch] = []
+def _corrected(problem: Contraction, lhs: _Side, rhs: _Side, stage: Stage) -> Contraction:
+    """The GEMM of the sides as they are, whose epilogue subtracts what the zero points add to the sum."""
     total: Expr = Accumulator(Kind.INT)
     if not expr.is_zero(rhs.zero):
-        row_sums, summing = _sums(lhs, problem, device, entry)
-        total -= rhs.zero * row_sums
-        launches += summing
+        total -= rhs.zero * _sums(lhs, problem, stage)
     if not expr.is_zero(lhs.zero):
-        column_sums, summing = _sums(rhs, problem, device, entry)
-        total -= lhs.zero * (column_sums - rhs.zero * problem.k.size)
-        launches += summing
+        total -= lhs.zero * (_sums(rhs, problem, stage) - rhs.zero * problem.k.size)
     stores = expr.substitute_stores(problem.stores, {}, accumulator=total)
-    return replace(problem, lhs=lhs.value, rhs=rhs.value, stores=stores, quantized=None), launches
+    return replace(problem, lhs=lhs.value, rhs=rhs.value, stores=stores, quantized=None)
 
 
 def _fitted(name: str, value: Expr, kept: Var, quantized: Quantized, dot: Dot, signed: bool | None) -> _Side:
@@ -147,17 +138,19 @@ def _is_small(zero: Expr) -> bool:
     return isinstance(zero, Load) and zero.dtype.itemsize == 1
 
 
-def _sums(side: _Side, problem: Contraction, device: DeviceInfo, entry: str) -> tuple[Expr, list[Launch]]:
+def _sums(side: _Side, problem: Contraction, stage: Stage) -> Expr:
     """The operand summed over K: its product with a row of ones."""
-    batch = layouts.own_batch(side.value, problem.batch)
-    sums = layouts.scratch(f"sums of {side.name}", (batch, side.kept), DType.S32, expr.is_const(side.value))
-    store = layouts.store_at(sums, Accumulator(Kind.INT))
+    batch = own_batch(side.value, problem.batch)
+    sums = scratch(f"sums of {side.name}", (batch, side.kept), DType.S32, expr.is_const(side.value))
+    store = store_at(sums, Accumulator(Kind.INT))
     summing = Contraction(batch, Var("one", 1), side.kept, problem.k, Constant(Kind.INT, 1), side.value, (store,))
-    strategy = [*RowDots.candidates(summing, device), *RowSums.candidates(summing, device)][0]
-    return sums, strategy.launches(summing, device, f"{entry}_{side.name}_sums")
+    strategy = [*RowDots.candidates(summing, stage.device), *RowSums.candidates(summing, stage.device)][0]
+    # Its operands' ways are not the kernel's.
+    stage.launches.extend(strategy.launches(summing, replace(stage.named(f"{side.name}_sums"), ways={})))
+    return sums
 
 
-def _widened_weights(problem: Contraction, word: Var, device: DeviceInfo, entry: str) -> tuple[Expr, list[Launch]]:
+def _widened_weights(problem: Contraction, word: Var, stage: Stage) -> Expr:
     """rhs as pairs of 16-bit values, made of pairs of bytes that are stored once in panels."""
     assert problem.quantized
     given = problem.quantized[1]
@@ -165,28 +158,27 @@ def _widened_weights(problem: Contraction, word: Var, device: DeviceInfo, entry:
     bias = 128 if given.dtype is DType.S8 else 0
     first, second = (expr.at_or_zero(problem.rhs, problem.k, word.index * 2 + term) + bias for term in range(2))
     pairs = apply("wrap_s16", first + second * 256)
-    stored = layouts.in_panels(pairs, problem.batch, word, problem.n, _PANEL, device, f"{entry}_rhs", DType.S16)
+    stored = stage.store("rhs", pairs, Panels(problem.batch, word, problem.n, _PANEL, DType.S16))
     # As in `_fitted`, a large zero point stays for `_corrected`.
     zero = given.zero + bias if _is_small(given.zero) else Constant(Kind.INT, bias)
-    low, high = (apply("and", byte, 255) - zero for byte in (stored.load, apply("shift_right", stored.load, 8)))
-    return apply("and", low, 0xFFFF) + apply("shift_left", high, 16), [stored.launch]
+    low, high = (apply("and", byte, 255) - zero for byte in (stored, apply("shift_right", stored, 8)))
+    return apply("and", low, 0xFFFF) + apply("shift_left", high, 16)
 
 
-def _as_words(
-    side: _Side, problem: Contraction, word: Var, dot: Dot, device: DeviceInfo, entry: str
-) -> tuple[Expr, list[Launch]]:
+def _as_words(side: _Side, problem: Contraction, word: Var, dot: Dot, stage: Stage) -> Expr:
     """The operand with `dot.terms` consecutive values of K in each word, and zeros past the end of K."""
     k = problem.k
-    if operands.lies_in_units(side.value, side.dtype, k, dot.terms):
-        return _read_as_words(side.value, k, word, dot.terms), []
-    # A CPU's register tile reads whole rows of lhs, so it wants them stored.
-    if operands.runs_along(side.value, k) or (device.is_cpu and side.name == "lhs"):
-        padded = Var("padded", word.size * dot.terms)
-        value = expr.at_or_zero(side.value, k, padded.index)
-        name = f"{entry}_{side.name}"
-        stored = layouts.as_matrices(value, problem.batch, side.kept, padded, device, name, side.dtype)
-        return _read_as_words(stored.load, padded, word, dot.terms), [stored.launch]
-    return _shifted_together(side.value, k, word, dot.terms), []
+    # A hook joins values that lie apart. A CPU's register tile reads whole rows of lhs, so it takes none.
+    takes_hook = not (operands.runs_along(side.value, k) or (stage.device.is_cpu and side.name == "lhs"))
+    need = Need(
+        Matrices(problem.batch, side.kept, k, side.dtype, dot.terms),
+        operands.lies_in_units(side.value, side.dtype, k, dot.terms),
+        hook_reads=1 if takes_hook else None,
+    )
+    staged = stage.operand(side.name, side.value, need)
+    if staged.way is Way.HOOKED:
+        return _shifted_together(side.value, k, word, dot.terms)
+    return _read_as_words(staged.load, k, word, dot.terms)
 
 
 def _read_as_words(operand: Load, k: Var, word: Var, terms: int) -> Load:

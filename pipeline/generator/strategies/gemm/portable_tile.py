@@ -5,18 +5,19 @@ from typing import Self
 
 from ....core.device import DeviceInfo
 from ....ir import expr
-from ....ir.computation import Computation, Contraction, TileRequest
+from ....ir.computation import Contraction, TileRequest
 from ....ir.expr import Expr, Load
 from ....ir.index import Var
 from ....ir.packing import VECTOR_SIZES, Packing
 from ...emit.dots import BY_NAME, Arithmetic
 from ...emit.hooks import Access
-from ...emit.source import LaunchBuilder
 from ...program import Launch
 from ...sizes import ceil_div, group_size_up_to
 from ...staging import images, operands
+from ...staging.gemm_operands import hooked
+from ...staging.stage import Stage
 from ..base import Strategy
-from . import integers, split_k
+from . import integers
 
 _DEFAULT = 4
 
@@ -32,17 +33,22 @@ def _cut_down(size: int, extent: int) -> int:
 @dataclass(frozen=True)
 class PortableTile(Strategy):
     name = "portable_tile"
+    form = Contraction
     m0: int
     n0: int
     k0: int
 
     @classmethod
-    def is_required(cls, computation: Computation) -> bool:
-        return isinstance(computation, Contraction) and bool(computation.tile or images.wants_image(computation.rhs))
+    def is_required(cls, computation: Contraction) -> bool:
+        return bool(computation.tile or images.wants_image(computation.rhs))
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Contraction) or not (device.is_mobile or cls.is_required(computation)):
+    def rank(cls, computation: Contraction) -> int:
+        return 10
+
+    @classmethod
+    def candidates(cls, computation: Contraction, device: DeviceInfo) -> list[Self]:
+        if not (device.is_mobile or cls.is_required(computation)):
             return []
         asked, lhs, rhs = computation.tile or TileRequest(), _packing(computation.lhs), _packing(computation.rhs)
         m, n, k = computation.m.size, computation.n.size, computation.k.size
@@ -60,13 +66,12 @@ class PortableTile(Strategy):
         is_ours = not (problem.tile or _packing(problem.lhs) or _packing(problem.rhs))
         return bool(problem.quantized and is_ours and dot and dot.lanes in (0, self.n0))
 
-    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Contraction, stage: Stage) -> list[Launch]:
         tiles_m, tiles_n = ceil_div(computation.m.size, self.m0), ceil_div(computation.n.size, self.n0)
-        problem, arithmetic, launches = computation, Arithmetic(computation.lhs.kind), list[Launch]()
+        problem, arithmetic, device = computation, Arithmetic(computation.lhs.kind), stage.device
         if self._multiplies_words(computation, device):
-            problem, arithmetic, launches = integers.in_words(computation, device, entry)
-        problem, stored = split_k.without_costly_operands(problem, {"lhs": tiles_n, "rhs": tiles_m}, device, entry)
-        launches += stored
+            problem, arithmetic = integers.in_words(computation, stage)
+        problem = hooked(problem, stage, tiles_n, tiles_m)
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         lhs, rhs = _packing(problem.lhs), _packing(problem.rhs)
         lhs_along_k = self.m0 not in VECTOR_SIZES or (
@@ -74,13 +79,12 @@ class PortableTile(Strategy):
         )
         rhs_along_k = rhs.k_is_innermost if rhs else operands.runs_along(problem.rhs, k)
         if isinstance(problem.rhs, Load) and images.wants_image(problem.rhs):
-            image, fills = images.through_image(problem.rhs, device, entry)
-            problem, launches = replace(problem, rhs=image), launches + fills
+            problem = replace(problem, rhs=images.through_image(problem.rhs, stage))
         problem = problem.with_zero_points_subtracted()
         # Tiles of a packed operand must start at its blocks.
         shifts = not rhs and n.size % self.n0 != 0
         columns = {} if shifts else {n: self.n0}
-        builder = LaunchBuilder(device)
+        builder = stage.builder()
         if lhs_along_k:
             builder.load("load_lhs", problem.lhs, Access((batch, m, k), k, self.k0))
         else:
@@ -98,4 +102,4 @@ class PortableTile(Strategy):
         group_size = group_size_up_to(8 if device.is_cpu else 64, device)
         groups = ceil_div(batch.size * tiles_m * tiles_n, group_size)
         values = {"tile": self, "shifts": shifts, "lhs_along_k": lhs_along_k, "rhs_along_k": rhs_along_k}
-        return [*launches, builder.launch("gemm/portable_tile", entry, [groups], group_size, **values)]
+        return [builder.launch("gemm/portable_tile", stage.entry, [groups], group_size, **values)]

@@ -8,13 +8,13 @@ from typing import Self
 
 from ....core.device import DeviceInfo
 from ....ir import expr
-from ....ir.computation import Computation, Map
+from ....ir.computation import Map
 from ....ir.expr import Bound, Expr, Guard, Load, Lookup, Store
 from ....ir.index import Var
 from ...emit.hooks import Access
-from ...emit.source import LaunchBuilder
 from ...program import Launch
 from ...sizes import GPU_ACCESS_BYTES, ceil_div, group_size_up_to, power_of_two_above, round_up
+from ...staging.stage import Stage
 from ..base import Strategy
 from ..loop_nest import places, regular, reshaped, stepping
 from .transposing import Transposing
@@ -29,14 +29,13 @@ _MOST_REPEATED_OPERATIONS = 384
 @dataclass(frozen=True)
 class Elementwise(Strategy):
     name = "elementwise"
+    form = Map
     lanes: int
     vectors_per_item: int
     group_size: int
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Map):
-            return []
+    def candidates(cls, computation: Map, device: DeviceInfo) -> list[Self]:
         size = math.prod(var.size for var in computation.coordinates)
         if device.is_cpu:
             lanes = min(device.vector_lanes, power_of_two_above(size))
@@ -51,8 +50,8 @@ class Elementwise(Strategy):
         widths = dict.fromkeys((min(lanes, _UNALIGNED_LANES) if is_unaligned else lanes, lanes))
         return [cls(width, 1, group_size) for width in widths for group_size in sizes]
 
-    def launches(self, computation: Map, device: DeviceInfo, entry: str) -> list[Launch]:
-        nest = regular(computation).coordinates
+    def launches(self, computation: Map, stage: Stage) -> list[Launch]:
+        nest, device = regular(computation).coordinates, stage.device
         sizes = [var.size for var in nest]
         kept = len(nest) - self._axes_in_a_row(sizes, device)
         computation = reshaped(computation, (*nest[:kept], Var("column", math.prod(sizes[kept:]))))
@@ -61,14 +60,14 @@ class Elementwise(Strategy):
             computation, edges = self._in_runs(computation, math.prod(sizes[kept + 1 :]))
         *outer, column = computation.coordinates
         axes = [*map(stepping, outer), *([] if edges else [stepping(column, self.lanes)])]
-        builder = LaunchBuilder(device)
+        builder = stage.builder()
         access = Access(computation.coordinates, column, self.lanes, must_inline=True)
         builder.finish("finish", computation.stores, access)
         per_item = ceil_div(self.vectors_per_item, ceil_div(column.size, self.lanes) if edges else 1)
         groups = ceil_div(places(axes), per_item * self.group_size)
         names = [var.name for var in computation.coordinates]
         values = {"tile": self, "axes": axes, "per_item": per_item, "runs": list(pairwise(edges)), "names": names}
-        return [builder.launch("map/elementwise", entry, [groups], self.group_size, **values)]
+        return [builder.launch("map/elementwise", stage.entry, [groups], self.group_size, **values)]
 
     def _in_runs(self, computation: Map, period: int) -> tuple[Map, Sequence[int]]:
         """Where to cut each row into loops of constant extent, in which the compiler settles tests and divisions.
@@ -128,7 +127,7 @@ def _in_periods(computation: Map, period: int) -> Map:
     return Map((*outer, number, phase), expr.substitute_stores(stores, at))
 
 
-def map_launch(computation: Map, device: DeviceInfo, entry: str) -> Launch:
+def map_launch(computation: Map, stage: Stage) -> Launch:
     """A helper launch of another strategy."""
-    found = Transposing.candidates(computation, device) or Elementwise.candidates(computation, device)
-    return found[0].launches(computation, device, entry)[0]
+    found = Transposing.candidates(computation, stage.device) or Elementwise.candidates(computation, stage.device)
+    return found[0].launches(computation, stage)[0]

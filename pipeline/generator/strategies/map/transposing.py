@@ -6,14 +6,14 @@ from typing import Self
 
 from ....core.device import DeviceInfo
 from ....ir import expr
-from ....ir.computation import Computation, Map
+from ....ir.computation import Map
 from ....ir.expr import Accumulator, Expr, Load
 from ....ir.index import Index, Var
 from ...emit import syntax
 from ...emit.hooks import Access
-from ...emit.source import LaunchBuilder
 from ...program import Launch
 from ...sizes import GPU_ACCESS_BYTES, WARP, ceil_div, evened, group_size_up_to, power_of_two_below
+from ...staging.stage import Stage
 from ..base import Strategy
 from ..loop_nest import Loop, places, regular, stepping
 
@@ -61,6 +61,7 @@ class Transposing(Strategy):
     """Turns tiles of `rows` by `columns` elements in registers, in blocks of `down` by `across` tiles."""
 
     name = "transposing"
+    form = Map
     rows: int
     columns: int
     down: int
@@ -69,8 +70,20 @@ class Transposing(Strategy):
     group_size: int
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        crossing = Crossing.of(computation) if isinstance(computation, Map) else None
+    def rank(cls, computation: Map) -> int:
+        return 10
+
+    @classmethod
+    def objection(cls, computation: Map) -> str | None:
+        return (
+            None
+            if Crossing.of(computation)
+            else "takes a kernel that reads along one long axis, and writes along another"
+        )
+
+    @classmethod
+    def candidates(cls, computation: Map, device: DeviceInfo) -> list[Self]:
+        crossing = Crossing.of(computation)
         if not crossing:
             return []
         row, column = crossing.row, crossing.column
@@ -93,12 +106,12 @@ class Transposing(Strategy):
         )
         return list(dict.fromkeys(found))
 
-    def launches(self, computation: Map, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Map, stage: Stage) -> list[Launch]:
         crossing = Crossing.of(computation)
         assert crossing
         row, column, coordinates = crossing.row, crossing.column, crossing.computation.coordinates
         blocks = {row: self.rows * self.down, column: self.columns * self.across}
-        builder = LaunchBuilder(device)
+        builder = stage.builder()
         turned: dict[Expr, Expr] = {
             load: Accumulator(load.kind, f"turned{number}") for number, load in enumerate(crossing.loads)
         }
@@ -111,7 +124,7 @@ class Transposing(Strategy):
         groups = ceil_div(places(axes), self.tiles_per_item * self.group_size)
         kinds = [syntax.OUTSIDE_HOOKS[load.kind] for load in turned]
         facts = {"tile": self, "axes": axes, "coordinates": coordinates, "row": row, "column": column, "kinds": kinds}
-        return [builder.launch("map/transposing", entry, [groups], self.group_size, **facts)]
+        return [builder.launch("map/transposing", stage.entry, [groups], self.group_size, **facts)]
 
 
 def _aligned_lanes(offset: Index, along: Var, item_bytes: int) -> int:

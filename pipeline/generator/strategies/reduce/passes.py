@@ -13,11 +13,11 @@ from ....ir.expr import Accumulator, Expr, Kind, Load, Store
 from ....ir.index import Index, Var
 from ...emit import syntax
 from ...emit.hooks import Access
-from ...emit.source import LaunchBuilder
 from ...program import Launch
 from ...sizes import ceil_div, power_of_two_above
-from ...staging import layouts
 from ...staging.operands import largest_load
+from ...staging.scratch import scratch, store_at
+from ...staging.stage import Stage
 from ..base import Strategy
 from ..loop_nest import periods
 
@@ -39,6 +39,7 @@ class Passes(Strategy):
 
     across: ClassVar[bool]
     """A vector's lanes are neighbouring rows, and not neighbours in one row."""
+    form = Rows
 
     lanes: int
     unroll: int = 4
@@ -58,12 +59,12 @@ class Passes(Strategy):
             chain += self._for_partials().longest_chain(partials)
         return chain
 
-    def launches(self, computation: Rows, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Rows, stage: Stage) -> list[Launch]:
         if self.parts == 1:
-            return [self._launch(computation, device, entry)]
-        return self._launches_in_parts(computation, device, entry)
+            return [self._launch(computation, stage)]
+        return self._launches_in_parts(computation, stage)
 
-    def _launches_in_parts(self, computation: Rows, device: DeviceInfo, entry: str) -> list[Launch]:
+    def _launches_in_parts(self, computation: Rows, stage: Stage) -> list[Launch]:
         """Two for each pass, and one more to store each column's result."""
         launches, kind = [], computation.element.kind
         # Nothing lasts from launch to launch but the totals, so each computes the values again from the elements.
@@ -81,15 +82,15 @@ class Passes(Strategy):
                 stores = _stores_given(computation.stores, known | {name: result})
             else:
                 known[name] = total = _scratch(computation, "totals", computation.row)
-                stores = (layouts.store_at(total, result),)
+                stores = (store_at(total, result),)
             launches += [
-                self._launch(terms, device, f"{entry}_parts{number}"),
-                self._for_partials()._launch(replace(partials, stores=stores), device, f"{entry}_{name}"),
+                self._launch(terms, stage.named(f"parts{number}")),
+                self._for_partials()._launch(replace(partials, stores=stores), stage.named(name)),
             ]
         if not computation.collapses:
             stores = _stores_given(computation.stores, known | {Rows.VALUE: _value(kind)})
             last = replace(computation, element=known[Rows.VALUE], passes=(), stores=stores)
-            launches.append(self._launch(last, device, entry))
+            launches.append(self._launch(last, stage))
         return launches
 
     def _partials(self, problem: Rows, each: Pass) -> tuple[Store, Rows]:
@@ -99,7 +100,7 @@ class Passes(Strategy):
         column = replace(problem.column, size=self.parts)
         element = expr.substitute(partial, {part: column.index})
         rows = Rows(problem.row, column, element, (replace(each, value=_value(kind), term=_value(kind)),), True)
-        return layouts.store_at(partial, _total(kind)), rows
+        return store_at(partial, _total(kind)), rows
 
     def _for_partials(self) -> Self:
         """The settings for the short rows of the parts' results, in work-groups of the same size."""
@@ -107,8 +108,9 @@ class Passes(Strategy):
         lanes = self.lanes if self.across else 1
         return replace(self, lanes=lanes, team=team, teams=self.teams * self.team // team, parts=1)
 
-    def _launch(self, problem: Rows, device: DeviceInfo, entry: str) -> Launch:
-        walk, builder, kind = _Walk(self, problem), LaunchBuilder(device), problem.element.kind
+    def _launch(self, problem: Rows, stage: Stage) -> Launch:
+        walk, builder, kind = _Walk(self, problem), stage.builder(), problem.element.kind
+        device = stage.device
         value, first, second = _value(kind), Accumulator(kind, "first"), Accumulator(kind, "second")
         totals = [_total(kind, number) for number in range(len(problem.passes))]
         result_lanes = self.lanes if self.across else 1
@@ -127,7 +129,7 @@ class Passes(Strategy):
             builder.require(PTX)
         return builder.launch(
             "reduce/passes",
-            entry,
+            stage.entry,
             [walk.blocks * self.parts],
             self.team * self.teams,
             tile=self,
@@ -197,7 +199,7 @@ def _total(kind: Kind, number: int = 0) -> Accumulator:
 
 def _scratch(problem: Rows, name: str, *coordinates: Var) -> Load:
     is_const = all(store.tensor.const for store in problem.stores)
-    return layouts.scratch(name, coordinates, problem.element.kind.dtype, is_const)
+    return scratch(name, coordinates, problem.element.kind.dtype, is_const)
 
 
 def _given(value: Expr, known: Mapping[str, Expr]) -> Expr:

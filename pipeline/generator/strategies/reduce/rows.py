@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ....core.device import DeviceInfo
-from ....ir.computation import Computation, Rows
+from ....ir.computation import Rows
 from ....ir.index import Var
 from ...sizes import (
     GPU_ACCESS_BYTES,
@@ -33,8 +33,8 @@ class _Oriented(Passes):
     """A subclass shapes the teams for its direction. They are then shared out over the device here."""
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Rows) or _goes_across(computation, device) != cls.across:
+    def candidates(cls, computation: Rows, device: DeviceInfo) -> list[Self]:
+        if _goes_across(computation, device) != cls.across and not computation.strategy:
             return []
         axis = computation.row if cls.across else computation.column
         lanes, run = _lanes(computation, axis, device), regular_run(computation, axis)

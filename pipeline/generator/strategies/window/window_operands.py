@@ -10,31 +10,29 @@ from ....ir.dtypes import DType
 from ....ir.expr import Accumulator, Apply, Constant, Expr, Kind, Load, Position, apply
 from ...emit import dots
 from ...emit.dots import Arithmetic
-from ...program import Launch
-from ...staging import layouts, operands
+from ...staging import operands
+from ...staging.layouts import Dense
+from ...staging.stage import Need, Stage
 
 WORD = 4
 """Bytes, and so channels."""
 _MOST_TAPS_IN_WORDS = 64
 
 
-def with_stored_operands(window: Window, along_x: bool, device: DeviceInfo, entry: str) -> tuple[Window, list[Launch]]:
-    """Stores what is costly to compute, or lies across the lanes, if it would be read more than once."""
-    patches, launches = window.patches, []
+def staged(window: Window, along_x: bool, stage: Stage) -> Window:
+    patches = window.patches
     overlaps = any(slide.span > slide.stride and slide.outputs > 1 for slide in (patches.down, patches.across))
     is_crosswise = not along_x and operands.runs_along(patches.pixel, patches.x) and patches.channel.size > 1
-    if overlaps and (is_crosswise or operands.is_costly(patches.pixel)):
-        inner = (patches.channel, patches.y, patches.x) if along_x else (patches.y, patches.x, patches.channel)
-        dtype = patches.pixel.dtype if isinstance(patches.pixel, Load) else None
-        stored = layouts.densely(patches.pixel, (patches.image, *inner), device, f"{entry}_x", dtype)
-        window = replace(window, patches=replace(patches, pixel=stored.load))
-        launches.append(stored.launch)
-    if window.weight and operands.is_costly(window.weight):
-        coordinates = (window.tap_y, window.tap_x, patches.channel)
-        stored = layouts.densely(window.weight, coordinates, device, f"{entry}_w")
-        window = replace(window, weight=stored.load)
-        launches.append(stored.launch)
-    return window, launches
+    inner = (patches.channel, patches.y, patches.x) if along_x else (patches.y, patches.x, patches.channel)
+    layout = Dense((patches.image, *inner), patches.pixel.dtype if isinstance(patches.pixel, Load) else None)
+    # Gathering the lanes is only worth it for a pixel that is read once.
+    reads = 1 if not overlaps else None if is_crosswise else 2
+    pixel = stage.operand("x", patches.pixel, Need(layout, hook_reads=reads)).value
+    window = replace(window, patches=replace(patches, pixel=pixel))
+    if not window.weight:
+        return window
+    need = Need(Dense((window.tap_y, window.tap_x, patches.channel)), hook_reads=2)
+    return replace(window, weight=stage.operand("w", window.weight, need).value)
 
 
 def _plain_bytes(window: Window) -> tuple[Load, int] | None:
@@ -66,7 +64,7 @@ def _signs(pixel: Load, weight: Load) -> tuple[bool, bool]:
     return pixel.dtype is DType.S8, weight.dtype is DType.S8
 
 
-def in_words(window: Window, device: DeviceInfo, entry: str) -> tuple[Window, Arithmetic, list[Launch]]:
+def in_words(window: Window, stage: Stage) -> tuple[Window, Arithmetic]:
     """Four channels' pixels stay one word. Its dot product with a weight among three zeros picks a channel's term.
 
     The padding holds the zero point, which leaves the loop: sum((x - zero) * w) = sum(x * w) - zero * sum(w).
@@ -79,12 +77,11 @@ def in_words(window: Window, device: DeviceInfo, entry: str) -> tuple[Window, Ar
     padding = Constant(Kind.INT, int.from_bytes(bytes([zero & 0xFF]) * WORD, signed=True))
     patches = replace(patches, pixel=replace(pixel, offset=first // WORD, as_words=True), padding=padding)
     placed = apply("shift_left", apply("and", weight, 0xFF), Position(Kind.INT, channel.index % WORD * 8))
-    weights = layouts.densely(placed, (window.tap_y, window.tap_x, channel), device, f"{entry}_w")
-    stores, launches = window.stores, [weights.launch]
+    weights = stage.store("w", placed, Dense((window.tap_y, window.tap_x, channel)))
+    stores = window.stores
     if zero:
         taps = [tap for row in expr.unrolled(weight, window.tap_y) for tap in expr.unrolled(row, window.tap_x)]
-        excess = layouts.densely(reduce(Expr.__add__, taps) * zero, (channel,), device, f"{entry}_sums")
-        stores = expr.substitute_stores(stores, {}, accumulator=Accumulator(Kind.INT) - excess.load)
-        launches.append(excess.launch)
-    arithmetic = Arithmetic(Kind.INT, dots.BY_NAME[device.integer_dot], _signs(pixel, weight))
-    return replace(window, patches=patches, weight=weights.load, stores=stores), arithmetic, launches
+        excess = stage.store("sums", reduce(Expr.__add__, taps) * zero, Dense((channel,)))
+        stores = expr.substitute_stores(stores, {}, accumulator=Accumulator(Kind.INT) - excess)
+    arithmetic = Arithmetic(Kind.INT, dots.BY_NAME[stage.device.integer_dot], _signs(pixel, weight))
+    return replace(window, patches=patches, weight=weights, stores=stores), arithmetic

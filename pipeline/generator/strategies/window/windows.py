@@ -6,7 +6,7 @@ from typing import Self
 
 from ....core.device import DeviceInfo
 from ....ir import expr
-from ....ir.computation import Computation, Window, identity
+from ....ir.computation import Window, identity
 from ....ir.expr import Accumulator, Bound
 from ....ir.index import Var
 from ....ir.patches import Slide
@@ -17,6 +17,7 @@ from ...emit.source import LaunchBuilder
 from ...program import Launch
 from ...sizes import GPU_ACCESS_BYTES, ceil_div, evened, group_size_up_to, power_of_two_below, round_up
 from ...staging import operands
+from ...staging.stage import Stage
 from ..base import Strategy
 from ..loop_nest import Loop, places, stepping
 from . import window_operands
@@ -71,6 +72,7 @@ class Windows(Strategy):
     """
 
     name = "windows"
+    form = Window
     along_x: bool
     in_words: bool
     lanes: int
@@ -80,9 +82,7 @@ class Windows(Strategy):
     group_size: int
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Window):
-            return []
+    def candidates(cls, computation: Window, device: DeviceInfo) -> list[Self]:
         found = [
             cls._fitted(computation, device, along_x, False, *tile)
             for along_x in _directions(computation, device)
@@ -124,18 +124,18 @@ class Windows(Strategy):
         by_planes = self.along_x or (self.tiles_per_item > 1 and _writes_planes(window))
         return [stepping(image), *((channels, *plane) if by_planes else (*plane, channels))]
 
-    def launches(self, computation: Window, device: DeviceInfo, entry: str) -> list[Launch]:
-        kind = computation.patches.pixel.kind
+    def launches(self, computation: Window, stage: Stage) -> list[Launch]:
+        kind, device = computation.patches.pixel.kind, stage.device
         if self.in_words:
-            window, arithmetic, launches = window_operands.in_words(computation, device, entry)
+            window, arithmetic = window_operands.in_words(computation, stage)
         else:
-            window, launches = window_operands.with_stored_operands(computation, self.along_x, device, entry)
+            window = window_operands.staged(computation, self.along_x, stage)
             arithmetic = Arithmetic(kind)
         vertical, horizontal = self._reaches(window)
         # A GPU's tests cost less than its threads taking two paths.
         bounds = (vertical.inside, horizontal.inside)
         is_inside = syntax.condition(bounds) if device.is_cpu and not any(each.never_holds for each in bounds) else ""
-        builder = LaunchBuilder(device)
+        builder = stage.builder()
         builder.compute(None, arithmetic, self.lanes)
         readers = self._add_hooks(builder, window, has_interior=bool(is_inside))
         axes = self._axes(window)
@@ -150,7 +150,7 @@ class Windows(Strategy):
             "identity": syntax.literal(identity(window.combine, kind), kind),
         }
         groups = ceil_div(places(axes), self.tiles_per_item * self.group_size)
-        return [*launches, builder.launch("window/windows", entry, [groups], self.group_size, **values)]
+        return [builder.launch("window/windows", stage.entry, [groups], self.group_size, **values)]
 
     def _add_hooks(self, builder: LaunchBuilder, window: Window, has_interior: bool) -> list[str]:
         """Returns the names of those that read pixels."""

@@ -5,12 +5,12 @@ from typing import Self
 
 from .....core.capabilities import MMA
 from .....core.device import DeviceInfo
-from .....ir.computation import Attention, Computation
-from .....ir.expr import is_const
-from ....emit.source import LaunchBuilder
-from ....program import Launch
+from .....ir.computation import Attention
+from .....ir.dtypes import NARROW_FLOATS, either_of
+from ....program import Launch, Way
 from ....sizes import ceil_div, round_up
 from ....staging import operands
+from ....staging.stage import Need, Stage
 from ...gemm.nvidia.tensor_cores import instruction_types
 from ..online_softmax import BlockedAttention, Folded
 
@@ -52,8 +52,16 @@ class MmaAttention(BlockedAttention):
         return device.has(MMA)
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> list[Self]:
-        if not isinstance(computation, Attention) or not computation.narrow:
+    def rank(cls, computation: Attention) -> int:
+        return 0
+
+    @classmethod
+    def objection(cls, computation: Attention) -> str | None:
+        return None if computation.narrow else f"takes {either_of(NARROW_FLOATS)} operands"
+
+    @classmethod
+    def candidates(cls, computation: Attention, device: DeviceInfo) -> list[Self]:
+        if not computation.narrow:
             return []
         problem = Folded.of(computation)
         rates = {
@@ -82,30 +90,28 @@ class MmaAttention(BlockedAttention):
         groups = max(ceil_div(self.groups(problem), device.compute_units), 2 / self.warps)
         return groups * self.block_rows * keys / rate + 16384 * (self.parts > 1)
 
-    def launches(self, computation: Attention, device: DeviceInfo, entry: str) -> list[Launch]:
-        problem, builder = Folded.of(computation), LaunchBuilder(device)
+    def launches(self, computation: Attention, stage: Stage) -> list[Launch]:
+        problem, builder = Folded.of(computation), stage.builder()
         dtype = computation.narrow
         assert dtype
         builder.require(MMA)
         self.load(builder, problem, "q", 2, _FRAGMENT)
-        before, sides = [], []
+        sides = []
         for name, operand, along in (("k", problem.k, problem.depth), ("v", problem.v, problem.column)):
-            address = None
-            if operands.lies_in_units(operand, dtype, along, _CHUNK) and not operand.bounds:
-                address = builder.address(operand)
-            elif problem.row.size <= 2 * self.block_rows and not is_const(operand):
-                # Read so few times, it costs less to compute on its way through the registers than to store.
+            is_aligned = operands.lies_in_units(operand, dtype, along, _CHUNK) and not operand.bounds
+            reads = ceil_div(problem.row.size, self.block_rows)
+            need = Need(problem.layout(name, dtype, _CHUNK), is_aligned, reads, copies_asynchronously=True)
+            staged = stage.operand(name, operand, need)
+            if staged.way is Way.HOOKED:
                 self.load(builder, problem, name, _CHUNK, _FRAGMENT)
-            else:
-                stored, launch = problem.stored(name, dtype, _CHUNK, device, entry)
-                address = builder.address(stored)
-                before.append(launch)
+            address = None if staged.way is Way.HOOKED else builder.address(staged.load)
             sides.append({"name": name, "along": along, "address": address})
         self.load_mask(builder, problem, 2)
-        after = self.finish(builder, problem, 2, _FRAGMENT, device, entry)
+        after = self.finish(builder, problem, 2, _FRAGMENT, stage)
         values = self.template_values(problem) | {"sides": sides, "types": instruction_types((dtype, dtype))}
         return [
-            *before,
-            builder.launch("attention/nvidia/mma_attention", entry, [self.groups(problem)], self.warps * 32, **values),
+            builder.launch(
+                "attention/nvidia/mma_attention", stage.entry, [self.groups(problem)], self.warps * 32, **values
+            ),
             *after,
         ]

@@ -13,9 +13,10 @@ from .....ir.index import Var
 from .....ir.tensor import Tensor
 from ....emit.dots import Arithmetic
 from ....emit.hooks import Access
-from ....emit.source import LaunchBuilder
-from ....program import Launch
+from ....program import Launch, Way
 from ....sizes import ceil_div, filled_parts
+from ....staging.layouts import FragmentRows
+from ....staging.stage import Need, Stage
 from .. import integers, split_k
 from . import tensor_cores, tensor_maps
 from .pixel_boxes import PixelBoxes
@@ -84,34 +85,29 @@ class Hopper(MatrixUnit):
         waves = ceil_div(self.blocks(problem) * self.parts, device.compute_units)
         return waves * each + tensor_cores.split_cycles(problem, self.parts, device)
 
-    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Contraction, stage: Stage) -> list[Launch]:
         dtypes = tensor_cores.operand_dtypes(computation)
         assert dtypes
         boxes = PixelBoxes.of(computation)
-        problem, launches = boxes.stored(device, entry) if boxes else (computation, [])
-        problem, sums = integers.without_zero_points(problem, device, entry)
-        launches += sums
-        split = split_k.split_sum(problem, self.parts, device, entry)
+        problem = integers.without_zero_points(boxes.staged(stage) if boxes else computation, stage)
+        split = split_k.split_sum(problem, self.parts, stage)
         batch, m, n, stores = problem.batch, problem.m, problem.n, split.stores
         if boxes:
             problem, lhs = boxes.mapped(problem, self.block_m)
             m, stores = boxes.in_box_order(stores, self.block_m)
         else:
-            if not (left := _as_it_lies(problem.lhs, dtypes[0], m, problem.k)):
-                left, launch = tensor_cores.stored_along_k(
-                    problem.lhs, dtypes[0], (batch, m, problem.k), 2, device, f"{entry}_lhs"
-                )
-                launches.append(launch)
+            lying = _as_it_lies(problem.lhs, dtypes[0], m, problem.k)
+            left = _staged("lhs", problem.lhs, lying, FragmentRows(batch, m, problem.k, dtypes[0]), stage)
             lhs = tensor_maps.of_matrices(left, self.block_m)
-        k, right = problem.k, _rhs_as_it_lies(problem, dtypes[1])
-        lanes = 2 if right else tensor_cores.result_lanes(stores, n, self.block_n)
-        if not right:
-            right, launch = tensor_cores.stored_along_k(
-                problem.rhs, dtypes[1], (batch, n, k), lanes, device, f"{entry}_rhs"
-            )
-            launches.append(launch)
-        groups = min(self.blocks(computation) * self.parts, device.compute_units)
-        builder = LaunchBuilder(device)
+        k = problem.k
+        lying = None if problem.patches else _as_it_lies(problem.rhs, dtypes[1], n, k)
+        lying = None if lying and lying.is_transposed and self.block_n % 64 else lying
+        # Shuffled rows give the epilogue wider stores. All of a weight's readers can take them unshuffled.
+        lanes = 2 if stage.is_unpacked(problem.rhs) else tensor_cores.result_lanes(stores, n, self.block_n)
+        right = _staged("rhs", problem.rhs, lying, FragmentRows(batch, n, k, dtypes[1], lanes), stage)
+        lanes = 2 if right is lying else lanes
+        groups = min(self.blocks(computation) * self.parts, stage.device.compute_units)
+        builder = stage.builder()
         builder.require(HOPPER)
         rhs = tensor_maps.of_matrices(right, self.block_n)
         sides = [lhs.template_values("lhs", builder), rhs.template_values("rhs", builder)]
@@ -130,8 +126,13 @@ class Hopper(MatrixUnit):
             "part_steps": ceil_div(ceil_div(k.size, step), self.parts),
             "result_lanes": lanes,
         }
-        main = builder.launch("gemm/nvidia/hopper", entry, [groups], 2 * self.block_m + 32, **values)
-        return [*launches, replace(main, ptx_target="sm_90a"), *split.launches]
+        main = builder.launch("gemm/nvidia/hopper", stage.entry, [groups], 2 * self.block_m + 32, **values)
+        return [replace(main, ptx_target="sm_90a"), *split.launches]
+
+
+def _staged(name: str, operand: Expr, lying: Matrices | None, layout: FragmentRows, stage: Stage) -> Matrices:
+    staged = stage.operand(name, operand, Need(layout, bool(lying), packs_constants=name == "rhs"))
+    return lying if lying and staged.way is Way.IN_PLACE else tensor_cores.as_stored(staged.load, layout.batch)
 
 
 def _as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
@@ -141,7 +142,7 @@ def _as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | No
 
 
 def _rhs_as_it_lies(problem: Contraction, dtype: DType) -> Matrices | None:
-    """A constant is always stored first, since shuffled rows give wider stores."""
+    """None for a constant, which staging packs."""
     return (
         None if problem.patches or expr.is_const(problem.rhs) else _as_it_lies(problem.rhs, dtype, problem.n, problem.k)
     )

@@ -13,9 +13,11 @@ from .....ir.index import Var
 from ....emit.dots import Arithmetic
 from ....emit.hooks import Access
 from ....emit.source import Address, LaunchBuilder
-from ....program import Launch
+from ....program import Launch, Way
 from ....sizes import ceil_div, filled_parts, round_up
 from ....staging import convolution, operands
+from ....staging.layouts import FragmentRows
+from ....staging.stage import Need, Stage
 from .. import integers, split_k
 from . import tensor_cores
 from .tensor_cores import MatrixUnit
@@ -76,37 +78,38 @@ class Mma(MatrixUnit):
         step = max(groups * self.block_m * self.block_n / (32 * rate), 900 / (self.stages - 1))
         return (ceil_div(steps, self.parts) + 4) * step + tensor_cores.split_cycles(problem, self.parts, device)
 
-    def launches(self, computation: Contraction, device: DeviceInfo, entry: str) -> list[Launch]:
+    def launches(self, computation: Contraction, stage: Stage) -> list[Launch]:
         dtypes = tensor_cores.operand_dtypes(computation)
         assert dtypes
         chunk = _CHUNK_BYTES // dtypes[0].itemsize
-        problem, launches = convolution.with_stored_image(computation, dtypes[0], device, entry, chunk)
-        problem, sums = integers.without_zero_points(problem, device, entry)
-        launches += sums
+        problem = convolution.with_staged_image(computation, dtypes[0], stage, chunk)
+        problem = integers.without_zero_points(problem, stage)
         batch, m, n, k = problem.batch, problem.m, problem.n, problem.k
         step = _STEP_BYTES // dtypes[0].itemsize
-        builder = LaunchBuilder(device)
+        builder = stage.builder()
         builder.require(MMA)
         sides: list[dict[str, object]] = []
         for name, operand, dtype, kept, block, repeats in (
             ("lhs", problem.lhs, dtypes[0], m, self.block_m, ceil_div(n.size, self.block_n)),
             ("rhs", problem.rhs, dtypes[1], n, self.block_n, ceil_div(m.size, self.block_m)),
         ):
-            address = None
-            if operands.lies_in_units(operand, dtype, k, chunk):
-                address = _chunk_address(operand, kept, k, step, builder)
-            elif repeats <= 2 and operands.runs_along(operand, k) and not expr.is_const(operand):
-                # Read so few times, it costs less to compute on its way through the registers than to store.
+            need = Need(
+                FragmentRows(batch, kept, k, dtype),
+                operands.lies_in_units(operand, dtype, k, chunk),
+                hook_reads=repeats if operands.runs_along(operand, k) else None,
+                copies_asynchronously=True,
+            )
+            staged, address = stage.operand(name, operand, need), None
+            if staged.way is Way.IN_PLACE:
+                address = _chunk_address(staged.load, kept, k, step, builder)
+            elif staged.way is Way.HOOKED:
                 builder.load(f"load_{name}", operand, Access((batch, kept, k), k, chunk, {k: step}))
             else:
-                matrices, launch = tensor_cores.stored_along_k(
-                    operand, dtype, (batch, kept, k), 2, device, f"{entry}_{name}"
-                )
+                matrices = tensor_cores.as_stored(staged.load, batch)
                 padded = Var(k.name, matrices.columns)
                 address = _chunk_address(matrices.element(kept, padded), kept, padded, step, builder)
-                launches.append(launch)
             sides.append({"name": name, "block": block, "size": kept.size, "address": address})
-        split = split_k.split_sum(problem, self.parts, device, entry)
+        split = split_k.split_sum(problem, self.parts, stage)
         lanes = tensor_cores.result_lanes(split.stores, n, self.warp_n)
         results = Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
         builder.finish("finish", split.stores, results)
@@ -119,8 +122,10 @@ class Mma(MatrixUnit):
             "part_steps": ceil_div(ceil_div(k.size, step), self.parts),
             "result_lanes": lanes,
         }
-        main = builder.launch("gemm/nvidia/mma", entry, [self.blocks(problem) * self.parts], self.group_size, **values)
-        return [*launches, main, *split.launches]
+        main = builder.launch(
+            "gemm/nvidia/mma", stage.entry, [self.blocks(problem) * self.parts], self.group_size, **values
+        )
+        return [main, *split.launches]
 
 
 def _chunk_address(operand: Load, kept: Var, k: Var, step: int, builder: LaunchBuilder) -> Address:

@@ -10,16 +10,15 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
-from .....core.device import DeviceInfo
 from .....ir import expr
 from .....ir.computation import Contraction
 from .....ir.dtypes import DType
 from .....ir.expr import Bound, Load, Store
 from .....ir.index import Index, Var, ravel, unravel
 from .....ir.patches import Patches
-from ....program import Launch
 from ....sizes import ceil_div, round_up
 from ....staging import convolution
+from ....staging.stage import Stage
 from .tensor_cores import ROW_ALIGNMENT, operand_dtypes
 from .tensor_maps import MOST_BOX, MOST_EVERY, STEP_BYTES, Axis, TensorMap
 
@@ -84,15 +83,13 @@ class PixelBoxes:
     def blocks(self, block: int) -> int:
         return math.prod(map(ceil_div, self._results, self._box(block)))
 
-    def stored(self, device: DeviceInfo, entry: str) -> tuple[Contraction, list[Launch]]:
-        """The problem over an image that the copy engine can read."""
+    def staged(self, stage: Stage) -> Contraction:
+        """The problem over an image that TMA can read."""
         joined = self.joined
-        return convolution.with_stored_image(
-            self.problem, self.dtype, device, entry, self._channel_unit(joined), joined
-        )
+        return convolution.with_staged_image(self.problem, self.dtype, stage, self._channel_unit(joined), joined)
 
     def mapped(self, problem: Contraction, block: int) -> tuple[Contraction, TensorMap]:
-        """Takes what `stored` gave, and fills each run of K up to whole steps."""
+        """Takes what `staged` gave, and fills each run of K up to whole steps."""
         patches = problem.patches
         assert patches
         assert isinstance(patches.pixel, Load)

@@ -8,20 +8,15 @@ from typing import Self
 
 from .....core.device import DeviceInfo
 from .....ir import expr
-from .....ir.computation import Computation, Contraction, Map
+from .....ir.computation import Contraction
 from .....ir.dtypes import NARROW_FLOATS, DType, either_of
-from .....ir.expr import Bound, Expr, Load, Store
+from .....ir.expr import Expr, Load, Store
 from .....ir.index import Index, Var
 from .....ir.tensor import Tensor
-from ....program import Launch
 from ....sizes import ceil_div, round_up
-from ....staging import layouts, operands
 from ...base import Strategy
-from ...map.elementwise import map_launch
 
 ROW_ALIGNMENT = 16
-_SECTOR_BYTES = 32
-_LINE_BYTES = 128
 PARTS = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
@@ -30,6 +25,7 @@ class MatrixUnit(Strategy):
     """A work-group computes `block_m` x `block_n` results at a time."""
 
     rounds_operands = True
+    form = Contraction
     block_m: int
     block_n: int
 
@@ -38,16 +34,22 @@ class MatrixUnit(Strategy):
         return cls.name in device.capabilities
 
     @classmethod
-    def objection(cls, problem: Contraction) -> str | None:
+    def rank(cls, computation: Contraction) -> int:
+        """A long, mostly empty tile keeps up with memory, where a GEMV kernel runs out of arithmetic."""
+        few, many = sorted((computation.m.size, computation.n.size))
+        return 0 if many >= 64 and (few > 2 or (computation.quantized and expr.is_const(computation.rhs))) else 30
+
+    @classmethod
+    def objection(cls, computation: Contraction) -> str | None:
         return (
             None
-            if operand_dtypes(problem)
+            if operand_dtypes(computation)
             else f"takes {either_of(NARROW_FLOATS)} operands, or 8-bit ones whose zero point fits their dtype"
         )
 
     @classmethod
-    def candidates(cls, computation: Computation, device: DeviceInfo) -> Sequence[Self]:
-        if isinstance(computation, Contraction) and (dtypes := operand_dtypes(computation)):
+    def candidates(cls, computation: Contraction, device: DeviceInfo) -> Sequence[Self]:
+        if dtypes := operand_dtypes(computation):
             return cls.for_product(computation, dtypes, device)
         return []
 
@@ -119,24 +121,7 @@ def as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | Non
     return None
 
 
-def stored_along_k(
-    operand: Expr, dtype: DType, axes: tuple[Var, Var, Var], lanes: int, device: DeviceInfo, entry: str
-) -> tuple[Matrices, Launch]:
-    """Writes the operand along K, padded with zeros. Rows are shuffled for `lanes`, as blocks.cl expects."""
-    batch, kept, k = axes
-    batch = layouts.own_batch(operand, batch)
-    row = Var("row", round_up(kept.size, 4 * lanes))
-    # A thread's pairs of columns, eight apart in the instruction's result, are `lanes` neighbours in the product's.
-    within = row.index % (4 * lanes)
-    source = row.index // (4 * lanes) * (4 * lanes) + within % 8 // 2 * lanes + within // 8 * 2 + within % 2
-    columns = round_up(k.size, _LINE_BYTES // dtype.itemsize)
-    # To transpose, neighbouring items take a sector of neighbouring rows, so that both sides move whole sectors.
-    inner = Var("inner", columns if operands.runs_along(operand, k) else _SECTOR_BYTES // dtype.itemsize)
-    outer = Var("outer", columns // inner.size)
-    column = outer.index * inner.size + inner.index
-    moved = expr.substitute(operand, {kept: source, k: column})
-    value = expr.guard([Bound(source, kept.size), Bound(column, k.size)], moved)
-    tensor = Tensor(entry, (batch.size, row.size, columns), dtype, const=expr.is_const(operand))
-    store = Store(tensor, tensor.offset([batch.index, row.index, column]), value)
-    launch = map_launch(Map((batch, outer, row, inner), (store,)), device, entry)
-    return Matrices(tensor, row.size, columns, columns, batch.index, row.size * columns), launch
+def as_stored(load: Load, batch: Var) -> Matrices:
+    """Of a copy in `FragmentRows`."""
+    batches, rows, columns = load.tensor.shape
+    return Matrices(load.tensor, rows, columns, columns, batch.index if batches > 1 else Index(), rows * columns)

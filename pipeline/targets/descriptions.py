@@ -3,11 +3,12 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from ...core.device import DeviceInfo, DeviceKind
-from ...core.errors import UsageError
-from ...core.files import replacing
-from ...core.formats import check_format
+from ..core.device import DeviceInfo, DeviceKind, completed
+from ..core.errors import UsageError
+from ..core.files import replacing
+from ..core.formats import check_format
 
 VERSION = 1
 _MOST_BYTES = 2**16
@@ -33,6 +34,9 @@ def _parsed(content: bytes) -> DeviceInfo:
     # The schema would take 8.0 for an integer, and the generator would not.
     data = json.loads(content, parse_float=str)
     check_format(data, "device")
-    del data["version"]
-    data |= {key: tuple(value) for key, value in data.items() if isinstance(value, list)}
-    return DeviceInfo(**data | {"kind": DeviceKind(data["kind"])})
+    return from_data(data)
+
+
+def from_data(data: dict[str, Any]) -> DeviceInfo:
+    facts = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items() if key != "version"}
+    return completed(facts | {"kind": DeviceKind(data["kind"])})

@@ -1,0 +1,35 @@
+"""Decides which work on constants is done once beforehand, and which is left to the kernels that read it."""
+
+from collections import Counter
+
+from ..ops.base import Elemental
+from .graph import Graph, Node
+
+_MOST_GROWTH_BYTES = 4 * 2**20
+"""Folding saves its readers arithmetic, which is worth this much more memory."""
+
+
+def better_unfolded(graph: Graph) -> list[set[Node]]:
+    """Chains of operators whose result would more than double the memory that their constants take.
+
+    Dequantized weights are such, and so is the transpose of a table that is also read as it lies.
+    """
+    producer = {node.result: node for node in graph.nodes}
+    readers = Counter(tensor for node in graph.nodes for tensor in set(node.tensors))
+    readers.update(graph.outputs.values())
+    ends = {t for node in graph.nodes if not node.result.const for t in node.tensors if t.const and t in producer}
+    chains = []
+    for end in sorted(ends, key=lambda tensor: producer[tensor].position):
+        chain, pending, freed = set(), [end], 0
+        while pending:
+            tensor = pending.pop()
+            if readers[tensor] > 1:
+                continue
+            if (node := producer.get(tensor)) and isinstance(node.operator, Elemental):
+                chain.add(node)
+                pending += set(node.tensors)
+            else:
+                freed += tensor.nbytes
+        if chain and end.nbytes - freed >= max(_MOST_GROWTH_BYTES, 1.5 * freed):
+            chains.append(chain)
+    return chains

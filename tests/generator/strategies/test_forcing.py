@@ -1,0 +1,87 @@
+"""Any strategy can be asked for by name."""
+
+import pytest
+
+import aclrun
+from aclrun.generator.generate import check_settings, generate
+from aclrun.generator.problems import problem_name
+from aclrun.planner.lowering import lower
+from aclrun.targets import built_in
+from tests.support.attention import attention
+from tests.support.devices import STRATEGY_NAMES, posing_as
+from tests.support.products import product
+from tests.support.rows import softmax
+from tests.support.running import op, plan_of, tensor, verified, workload
+
+TURNED = workload({"x": tensor(40, 33)}, op("transpose", "x", perm=[1, 0]))
+HALVES = product(2, 128, 128, dtype="f16")
+UNUSUAL = {
+    "elementwise": (TURNED, "avx2"),
+    "across_rows": (softmax(5, 1001), "avx2"),
+    "along_rows": (softmax(3, 50, 19, axis=1), "gpu"),
+    "gpu_attention": (attention(1, 2, 9, 17, 8), "avx2"),
+}
+"""Where they are not the first choice, or no choice at all."""
+SERVED = UNUSUAL | {
+    "transposing": (TURNED, "gpu"),
+    "windows": (workload({"x": tensor(1, 9, 9, 8)}, op("pool2d", "x", size=3)), "gpu"),
+    "cpu_attention": (attention(1, 2, 9, 17, 8), "neon"),
+    "mma_attention": (attention(1, 2, 9, 17, 8, dtype="f16"), "a100"),
+    **dict.fromkeys(("hopper", "mma", "gpu_tiles", "row_sums", "portable_tile"), (HALVES, "h100")),
+    "row_dots": (product(2, 128, 128, adj_rhs=True), "gpu"),
+    "cpu_blocks": (HALVES, "avx2"),
+}
+
+
+def asking(given, strategy):
+    return given | {"ops": [*given["ops"][:-1], given["ops"][-1] | {"settings": {"strategy": strategy}}]}
+
+
+@pytest.mark.parametrize("name", sorted(STRATEGY_NAMES))
+def test_each_can_be_forced(name):
+    given, target = SERVED[name]
+    plan = plan_of(asking(given, name.upper()))
+    assert [kernel.strategy for kernel in generate(plan, built_in()[target]).kernels] == [name]
+    assert problem_name(lower(plan.groups[0])).endswith(f", on {name}")
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_one_that_would_not_be_chosen_is_still_right(device, name):
+    given, target = UNUSUAL[name]
+    assert verified(asking(given, name), posing_as(device, target)).result.kernels[0].strategy == name
+
+
+@pytest.mark.parametrize(
+    ("given", "name", "cause"),
+    [
+        (HALVES, "hoper", "did you mean 'hopper'"),
+        (
+            HALVES,
+            "windows",
+            "windows is for depthwise_conv2d and pooling, and this operator's kernel takes .*gpu_tiles",
+        ),
+        (attention(1, 1, 4, 4, 8), "mma_attention", "takes f16 or bf16 operands"),
+        (workload({"x": tensor(4)}, op("relu", "x")), "transposing", "reads along one long axis"),
+        (product(9, 9, 9, after="gelu"), "elementwise", "is for elementwise kernels"),
+        (softmax(4, 4), "", "no strategy is called ''"),
+    ],
+)
+def test_one_that_cannot_serve_is_refused_without_a_device(given, name, cause):
+    given = asking(given, name)
+    with pytest.raises(aclrun.WorkloadError, match=cause) as caught:
+        check_settings(plan_of(given).groups[0])
+    assert caught.value.code == "setting"
+
+
+def test_two_operators_of_one_kernel_must_agree():
+    given = asking(softmax(4, 40), "along_rows")
+    given["ops"].append(op("neg", settings={"strategy": "across_rows"}))
+    with pytest.raises(aclrun.WorkloadError, match="another operator of the same kernel asks for along_rows"):
+        check_settings(plan_of(given).groups[0])
+
+
+def test_a_sketch_knows_the_strategies():
+    sketch = aclrun.Sketch()
+    x = sketch.tensor("x", shape=(8, 8))
+    assert sketch.is_supported_op("matmul", x, x, settings={"strategy": "gpu_tiles"})
+    assert "takes f16" in sketch.is_supported_op("matmul", x, x, settings={"strategy": "hopper"}).reason
