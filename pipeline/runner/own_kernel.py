@@ -50,6 +50,8 @@ def build(device: Device, launch: OwnLaunch) -> cl.Kernel:
 
 def _located(log: str, own: OwnKernel) -> Iterator[str]:
     """The compiler's log, with the user's file names and lines."""
+    # NVIDIA's compiler ignores the #line that follows the defines.
+    log = re.sub(r"<kernel>:(\d+)", lambda at: f"{FILE_MARK}:{max(int(at[1]) - len(own.defines) - 1, 1)}", log)
     # Some compilers quote the line themselves.
     quotes = bool(re.search(r"^[\s~]*\^[\s~]*$", log, re.MULTILINE))
     for line in log.splitlines():
