@@ -67,6 +67,10 @@ def _rehearsing(device: Device, program: Program) -> Iterator[Callable[[Launch],
             for launch in kernel.launches
         }
         yield lambda launch: ahead[launch].result()
+    except Exception:
+        # The caller may try again, and a worker takes one task at a time. Ctrl-C does not wait.
+        thread.shutdown(cancel_futures=True)
+        raise
     finally:
         thread.shutdown(wait=False, cancel_futures=True)
 

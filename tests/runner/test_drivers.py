@@ -113,6 +113,18 @@ def test_a_kernel_that_does_not_build_gives_way_with_a_warning(device):
     assert "too much shared data" in warning
 
 
+def test_compile_warns_of_a_kernel_that_gave_way():
+    write(json.dumps(workload({"x": tensor(2, 4), "w": tensor(4, 40, fill=1)}, op("matmul", "x", "w"), op("softmax"))))
+    driver = in_every_process("""
+import pyopencl as cl
+real = cl.Program.__init__
+refused = lambda source: source + "\\n#error no" * ("#define UNROLL" in source)
+cl.Program.__init__ = lambda self, context, source: real(self, context, refused(source))""")
+    status, output = script("import aclrun; print(aclrun.compile('w.yaml')()['out'][1, 7])", **driver)
+    assert (status, "RuntimeWarning: k1_matmul does not build as row_sums" in output) == (0, True), output
+    assert float(output.split()[-1]) == pytest.approx(1 / 40)
+
+
 def test_a_chosen_kernel_and_the_last_one_have_to_build(device):
     given = product(2, 40, 33)
     with pytest.raises(BuildError, match="k1_matmul does not build as row_sums"):
@@ -192,8 +204,7 @@ def test_the_embedded_profile_is_asked_what_it_lacks(device):
 
 
 def test_a_hopper_export_names_its_driver():
-    description = {"version": 1, **vars(NVIDIA)}
     write(json.dumps(product(256, 256, 256, dtype="f16")))
-    status, output = command("export", "w.yaml", "-o", "c", "--target", write(json.dumps(description), "h100.json"))
+    status, output = command("export", "w.yaml", "-o", "c", "--target", "h100")
     need = "NVIDIA's driver 580 or later"
     assert (status, need in output, need in Path("c/model.h").read_text()) == (0, True, True), output
