@@ -40,7 +40,7 @@ def footprint(plan: Plan, device: DeviceInfo) -> Footprint:
     groups = [group for group in plan.groups if not group.const]
     weights = {tensor for group in groups for tensor in group.inputs if tensor.const}
     return Footprint(
-        sum(tensor.nbytes for tensor in weights), _most_alive(plan), program.lasting_bytes, program.peak_bytes
+        sum(tensor.nbytes for tensor in weights), _most_alive(plan), program.resident_bytes, program.peak_bytes
     )
 
 

@@ -160,7 +160,7 @@ def measure(case: Case, loaded: Loaded, answers: Mapping[Tensor, Array], repeat:
         fastest_ms=timing.fastest,
         compile_ms=executable.compile_seconds * 1e3,
         launch_count=len(executable.per_run),
-        device_bytes=executable.program.lasting_bytes,
+        device_bytes=executable.program.resident_bytes,
         kernels=tuple(
             _kernel_result(kernel, timing, comparison, kernel not in verdict.faulty)
             for kernel, comparison in verdict.comparisons.items()

@@ -130,7 +130,7 @@ class Model:
         if changes:
             changes |= loaded.intermediates(loaded.inputs | changes)
         if self._read_by_setup.isdisjoint(changes):
-            loaded.executable.write_lasting(changes)
+            loaded.executable.write_resident(changes)
         else:
             loaded.executable.prepare(loaded.inputs | changes)
         self._replaced = set(given)

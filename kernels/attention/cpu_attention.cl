@@ -1,3 +1,4 @@
+{# FlashAttention on a CPU. #}
 {% include "attention/online_softmax.cl" %}
 #define LANES {{ tile.lanes }}
 #define STRIP {{ tile.rows }}
@@ -45,7 +46,7 @@ INLINE void pack_keys(PARAMETERS, index batch, index key, vec *column) {
   }
 }
 
-/* The register tile of both products. */
+/* The micro-kernel of both QK^T and PV. */
 INLINE void multiply(vec *tile, int vectors, const float *strip, index stride, const vec *panel, index terms) {
   #pragma unroll 4
   for (index k = 0; k < terms; k++)

@@ -1,3 +1,4 @@
+{# FlashAttention through local (shared) memory. #}
 {% include "attention/online_softmax.cl" %}
 /* The work-group is DOWN x ACROSS items. An item's rows, keys and vectors of columns lie that far apart. */
 #define DOWN {{ tile.down }}
@@ -8,7 +9,7 @@
 #define ITEM_VECTORS {{ tile.columns // tile.lanes }}
 #define BLOCK_VECTORS (ITEM_VECTORS * ACROSS)
 /* Local memory holds DEPTH_STEP terms of the queries and keys, and then the weights and KEY_STEP rows of values.
-   Rows of an odd number of float4 spread over its banks. */
+   Rows of an odd number of float4 avoid bank conflicts. */
 #define DEPTH_STEP {{ tile.depth_step }}
 #define KEY_STEP {{ tile.key_step }}
 #define TERMS_PITCH (DEPTH_STEP / 4 | 1)
@@ -26,7 +27,7 @@ typedef {{ vector("float", tile.lanes) }} vec;
 
 KERNEL {
   __local float4 staged[{{ tile.staged_floats // 4 }}];
-  /* For each row, a value from each of its items, and then its peak. */
+  /* For each row, a value from each of its items, and then its maximum. */
   __local float shares[BLOCK_ROWS][ACROSS + 1];
   __local float4 *queries = staged, *keys = staged + BLOCK_ROWS * TERMS_PITCH, *weights = staged;
   __local vec *values = (__local vec *)(staged + BLOCK_ROWS * WEIGHTS_PITCH);
@@ -69,7 +70,7 @@ KERNEL {
       shares[y + i * DOWN][x] = highest;
     }
     SYNC;
-    /* One item for each row finds its peak. */
+    /* One item for each row finds its maximum. */
     for (uint row = item; row < BLOCK_ROWS; row += DOWN * ACROSS) {
       float highest = shares[row][0];
       UNROLLED for (int other = 1; other < ACROSS; other++) highest = MAX(shares[row][other], highest);

@@ -1,5 +1,5 @@
-{# What the attention kernels share. Each keeps, for each row, the peak of its scores so far, and the total of the
-   weights and the weighted sum of values relative to that peak. #}
+{# The online softmax of FlashAttention. For each row, `peak` is the running maximum of its scores. The denominator
+   `total` and the weighted sum of values are relative to it. PARTS is the number of splits of the keys (split-KV). #}
 {% include "include/frame.cl" %}
 {% set source = folded.source %}
 #define BATCHES {{ folded.batch.size }}
@@ -15,7 +15,7 @@
 #define BAND {{ band }}
 #define ROUND_UP(count, unit) (((count) + (unit) - 1) / (unit) * (unit))
 #define UNROLLED _Pragma("unroll")
-/* It may drop a NaN, which still reaches the total through its weight. */
+/* It may drop a NaN, which still reaches the denominator through its weight. */
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 /* Finite, so that scores of -inf have the weight 0 even if there are no others. */
 #define FIRST_PEAK (-FLT_MAX)

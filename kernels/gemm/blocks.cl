@@ -1,4 +1,5 @@
-{# A matrix unit leaves each thread two adjacent columns of every eight, in rows r and r + 8. With the columns
+{# The tensor cores' epilogue.
+   An accumulator fragment gives each thread two adjacent columns of every eight, in rows r and r + 8. With the columns
    of rhs shuffled on their way in, those pairs line up into `lanes` adjacent columns, for one wide store. #}
 {% macro finish_fragments(sums, columns, lanes, scalar, m, n) %}
 {% for group in range(columns // (4 * lanes)) %}
@@ -10,7 +11,7 @@
 {% endfor %}
 {% endmacro %}
 
-{# Blocks go in bands of rows, so that those running together share operands in the L2 cache. #}
+{# Threadblock swizzle: blocks go in bands of rows, so that those running together share operands in the L2 cache. #}
 {% macro place_block(number, parts) %}
   const uint block = {{ number }} % (BLOCKS_M * BLOCKS_N);
   const index batch = {{ number }} / (BLOCKS_M * BLOCKS_N) % BATCHES;

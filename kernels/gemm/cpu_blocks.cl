@@ -1,6 +1,6 @@
-{# A strip of ROWS rows of lhs is reached in one of three ways:
-   direct  Its rows lie in memory as the register tile reads them.
-   runs    Each row lies in runs, as a window's taps do. The strip is a table of their addresses.
+{# GEMM on a CPU: a micro-kernel inside cache blocking. A strip of ROWS rows of lhs is reached in one of three ways:
+   direct  It is K-major, and the micro-kernel reads it in place.
+   runs    Each row is contiguous in runs, as a window's taps are. The strip is an indirection buffer of addresses.
    copied  A hook fills a private array.
    A block of rhs is packed in panels: once beforehand if it is constant, and otherwise here. #}
 {% include "include/frame.cl" %}
@@ -38,13 +38,13 @@ typedef __global const scalar *run_at;
 #define FETCH(address)
 #endif
 {% if fetches_ahead %}
-/* With few rows, the first strip would wait for rhs to come from memory. So each fetches its share of the next block. */
+/* With few rows, the first strip would wait for memory. So each prefetches its share of rhs's next block. */
 {% set strips = -(-tile.block_m // tile.rows) %}
 #define AHEAD_BYTES {{ -(-tile.vectors * tile.lanes * 4 // strips) }}
 {% endif %}
 
 {% for rows in [tile.rows, last_rows] if rows %}
-/* The register tile. */
+/* The micro-kernel. */
 INLINE void multiply_{{ rows }}_rows({{ "const run_at" if runs else "LHS_SPACE const scalar" }} *lhs, RHS_SPACE const vec *panel, index first_k,
                             index depth, vec *sums{{ ", size_t ahead" if fetches_ahead }}) {
   vec tile[{{ rows }}][VECTORS];
@@ -138,7 +138,7 @@ KERNEL {
 {% endif %}
       for (index p = 0; p < panels; p++) {
 {% if direct and tile.block_k <= 256 %}
-        /* Rows this short end before the hardware would fetch ahead. */
+        /* Rows this short end before the hardware would prefetch. */
         for (int i = ROWS; i < 2 * ROWS; i++)
           for (index step = p * 16; step < depth; step += panels * 16)
             FETCH((size_t)lhs + (i * (index)LHS_STRIDE + step) * 4);

@@ -1,3 +1,4 @@
+{# SIMT GEMM through local (shared) memory, with any split-K. #}
 {% include "include/frame.cl" %}
 {% from "gemm/blocks.cl" import place_block %}
 #define GROUP_SIZE {{ group_size }}
@@ -7,7 +8,7 @@
 #define BLOCKS_M ((M + BLOCK_M - 1) / BLOCK_M)
 #define BLOCKS_N ((N + BLOCK_N - 1) / BLOCK_N)
 #define PART_DEPTH {{ part_depth }}
-/* An item's tile, in quads of four values. */
+/* An item's register tile, in quads of four values. */
 #define QUADS_M {{ tile.item_m // 4 }}
 #define QUADS_N {{ tile.item_n // 4 }}
 /* Neighbouring items form a patch, so that a warp reads few distinct quads from local memory. */
@@ -95,7 +96,7 @@ INLINE void multiply_step(vec sums[QUADS_M * 4][QUADS_N], const vec *left, const
   }
 }
 
-/* Two blocks of each operand, and two steps in registers: one is multiplied while the next arrives. */
+/* Double buffering, of blocks in local memory and of steps in registers: one is multiplied while the next arrives. */
 KERNEL {
   __local vec lhs[2][BLOCK_K * LHS_STRIDE], rhs[2][BLOCK_K * RHS_STRIDE];
   const uint item = get_local_id(0), number = get_group_id(0);

@@ -6,7 +6,7 @@
 #define TILES_M ((M + M0 - 1) / M0)
 #define TILES_N ((N + N0 - 1) / N0)
 
-/* One work item computes M0 x N0 results, K0 terms at a time, with no local memory. */
+/* GEMM: one work item computes a register tile of M0 x N0 results, K0 terms at a time, with no local memory. */
 KERNEL {
   const index item = get_global_id(0), across = item % TILES_N, batch = item / (TILES_M * TILES_N);
   if (batch >= BATCHES) return;

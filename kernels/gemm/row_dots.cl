@@ -1,3 +1,4 @@
+{# GEMV with a K-major matrix: TEAM work items reduce each dot product, over one split of K. #}
 {% include "include/frame.cl" %}
 #define COLUMNS {{ tile.columns }}
 #define TEAM {{ tile.team }}

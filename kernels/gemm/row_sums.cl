@@ -1,3 +1,4 @@
+{# GEMV with an N-major matrix: weighted sums of its rows, which TEAM work items share along K. #}
 {% include "include/frame.cl" %}
 #define VECTORS {{ tile.vectors }}
 #define UNROLL {{ tile.unroll }}

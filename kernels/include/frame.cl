@@ -1,4 +1,5 @@
-{# What surrounds every main loop: its arguments, the helpers and the generated hooks. #}
+{# What surrounds every main loop: its arguments, the helpers and the generated hooks.
+   The load hooks are the fused prologues, and `finish` is the fused epilogue. #}
 typedef {{ index_type }} index;
 typedef u{{ index_type }} unsigned_index;
 #define INLINE static inline __attribute__((always_inline))

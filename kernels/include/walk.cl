@@ -1,5 +1,5 @@
 {# Runs the caller's text at each of this work item's places. `axes` go from outermost to innermost, each a
-   `Loop` of strategies/axes.py. An item with many places divides once per run of the innermost axis. #}
+   `Loop` of strategies/loop_nest.py. An item with many places divides once per run of the innermost axis. #}
 {% macro walk(axes, per_item) %}
 {% set inner, count, step = axes[-1] %}
 {% set places = product(axes | map(attribute="trips")) %}

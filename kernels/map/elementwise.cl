@@ -1,3 +1,4 @@
+{# An elementwise kernel is all epilogue. #}
 {% from "include/walk.cl" import walk %}
 {% include "include/frame.cl" %}
 KERNEL {

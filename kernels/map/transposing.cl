@@ -1,3 +1,4 @@
+{# Transposes a tile in registers, on its way to the epilogue. #}
 {% from "include/walk.cl" import walk %}
 {% include "include/frame.cl" %}
 {% macro at(down, across) %}

@@ -1,3 +1,4 @@
+{# Softmax, norms and reductions. TEAM work items reduce a row together, by warp shuffles or local memory. #}
 {% include "include/frame.cl" %}
 {# `row` and `column` count vectors along the axis that the lanes follow, and elements along the other. #}
 #define ROWS {{ walk.rows }}
@@ -24,7 +25,7 @@
 typedef {{ vector(scalar, tile.lanes) }} vec;
 typedef {{ "vec" if tile.across else scalar }} result;
 
-{# Joins the terms in pairs, which keeps the chains of additions short. #}
+{# Pairwise summation, which keeps the chains of additions short. #}
 {% macro tree(combine, terms) -%}
 {% if terms | length == 1 %}{{ terms[0] }}{% else %}
 {% set middle = terms | length // 2 %}
@@ -73,7 +74,7 @@ KERNEL {
 {% if tile.team == 1 %}
     if (wanted >= ROWS) return;
 {% endif %}
-    /* A spare team repeats the last row, since it has to meet the others. */
+    /* A spare team repeats the last row, since it has to reach the barriers. */
     const index row = MIN(wanted, ROWS - 1), span = {{ "MIN(SPAN, ROWS - row)" if walk.rows % tile.span else "SPAN" }};
 {% if tile.keeps %}
     vec kept[STEPS][SPAN];

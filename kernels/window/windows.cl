@@ -1,6 +1,6 @@
 {% from "include/walk.cl" import walk %}
 {% include "include/frame.cl" %}
-{# One tile of results. Each pixel is loaded once, for all the windows that hold it. #}
+{# One tile of a depthwise convolution or a pooling. Each pixel is loaded once, for all the windows that hold it. #}
 {% for reader in readers %}
 INLINE void tile_of_{{ reader }}(PARAMETERS, index image, index row, index column, index channel) {
 {% for down in range(tile.rows) %}

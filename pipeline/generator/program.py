@@ -60,7 +60,7 @@ class Step:
     uploads: tuple[Tensor, ...]
     """The given constants that it is the first to read."""
     releases: tuple[Tensor, ...]
-    """The staged tensors that it is the last to use."""
+    """The transient tensors that it is the last to use."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Program:
     buffer_of: Mapping[Tensor, int]
     """Tensors that are never alive together may share a buffer."""
     images: tuple[Image, ...]
-    staged: frozenset[Tensor]
+    transient: frozenset[Tensor]
     """Constants that no run needs, such as weights before their packing. Each has a buffer only during its steps."""
     setup: tuple[Step, ...]
 
@@ -83,7 +83,7 @@ class Program:
         return [launch for launch in self.launches if not launch.once]
 
     @property
-    def lasting_bytes(self) -> int:
+    def resident_bytes(self) -> int:
         return sum(self.buffer_bytes) + sum(image.nbytes for image in self.images if not image.over)
 
     @property
@@ -97,7 +97,7 @@ class Program:
                 made.add(tensor)
             most = max(most, held)
             held -= sum(tensor.nbytes for tensor in step.releases)
-        return max(most, self.lasting_bytes)
+        return max(most, self.resident_bytes)
 
     def bytes_for(self, tensor: Tensor) -> int:
         """The size of its buffer."""
@@ -115,22 +115,22 @@ def written_by(launches: Iterable[Launch]) -> dict[Tensor, None]:
 
 
 def assemble(kernels: Sequence[Kernel], results: Iterable[Tensor]) -> Program:
-    """Gives each tensor its memory. The `results` can be read after a run, and inputs last from run to run."""
+    """Gives each tensor its memory. The `results` can be read after a run, and inputs persist from run to run."""
     launches = [launch for kernel in kernels for launch in kernel.launches]
     images = tuple(dict.fromkeys(t for launch in launches for t in launch.arguments if isinstance(t, Image)))
     under = [image.over for image in images if image.over]
     results = list(results)
-    lasting = dict.fromkeys([*results, *used_by(launch for launch in launches if not launch.once), *under, *images])
-    staged = frozenset(used_by(launches)).difference(lasting)
+    resident = dict.fromkeys([*results, *used_by(launch for launch in launches if not launch.once), *under, *images])
+    transient = frozenset(used_by(launches)).difference(resident)
     passing = {tensor for tensor in written_by(launches) if not tensor.const}.difference(under, images)
-    buffers = [[tensor] for tensor in lasting if tensor not in passing and not isinstance(tensor, Image)]
+    buffers = [[tensor] for tensor in resident if tensor not in passing and not isinstance(tensor, Image)]
     buffers += _shared(_lives(kernels, passing, results))
     buffer_of = {tensor: buffer for buffer, tensors in enumerate(buffers) for tensor in tensors}
     sizes = [max(tensor.nbytes for tensor in tensors) for tensors in buffers]
     for image in images:
         if image.over:
             sizes[buffer_of[image.over]] = max(sizes[buffer_of[image.over]], image.nbytes)
-    return Program(tuple(kernels), tuple(sizes), buffer_of, images, staged, _setup(kernels, staged))
+    return Program(tuple(kernels), tuple(sizes), buffer_of, images, transient, _setup(kernels, transient))
 
 
 def _lives(kernels: Sequence[Kernel], tensors: Container[Tensor], results: Sequence[Tensor]) -> dict[Tensor, int]:
@@ -157,13 +157,13 @@ def _shared(lives: Mapping[Tensor, int]) -> list[list[Tensor]]:
     return buffers
 
 
-def _setup(kernels: Sequence[Kernel], staged: frozenset[Tensor]) -> tuple[Step, ...]:
+def _setup(kernels: Sequence[Kernel], transient: frozenset[Tensor]) -> tuple[Step, ...]:
     owner = {launch: kernel for kernel in reversed(kernels) for launch in kernel.launches if launch.once}
     owned = {kernel: tuple(each for each in kernel.launches if owner.get(each) is kernel) for kernel in kernels}
     work = {kernel: launches for kernel, launches in owned.items() if launches}
     used = {kernel: used_by(launches) for kernel, launches in work.items()}
     maker = {tensor: kernel for kernel, launches in work.items() for tensor in written_by(launches)}
-    order = _setup_order(used, maker, staged)
+    order = _setup_order(used, maker, transient)
     first = {tensor: kernel for kernel in reversed(order) for tensor in used[kernel]}
     last = {tensor: kernel for kernel in order for tensor in used[kernel]}
     return tuple(
@@ -171,20 +171,20 @@ def _setup(kernels: Sequence[Kernel], staged: frozenset[Tensor]) -> tuple[Step, 
             kernel,
             work[kernel],
             tuple(tensor for tensor in used[kernel] if tensor not in maker and first[tensor] is kernel),
-            tuple(tensor for tensor in used[kernel] if tensor in staged and last[tensor] is kernel),
+            tuple(tensor for tensor in used[kernel] if tensor in transient and last[tensor] is kernel),
         )
         for kernel in order
     )
 
 
 def _setup_order(
-    used: Mapping[Kernel, Sequence[Tensor]], maker: Mapping[Tensor, Kernel], staged: Container[Tensor]
+    used: Mapping[Kernel, Sequence[Tensor]], maker: Mapping[Tensor, Kernel], transient: Container[Tensor]
 ) -> list[Kernel]:
     """The largest weights go first, while there is room beside them, and nothing is made before it is needed."""
     needs = {kernel: [maker[t] for t in used[kernel] if maker.get(t, kernel) is not kernel] for kernel in used}
     needed = {other for others in needs.values() for other in others}
     ends = (kernel for kernel in reversed(list(used)) if kernel not in needed)
-    pending = sorted(ends, key=lambda kernel: sum(tensor.nbytes for tensor in used[kernel] if tensor in staged))
+    pending = sorted(ends, key=lambda kernel: sum(tensor.nbytes for tensor in used[kernel] if tensor in transient))
     order: dict[Kernel, None] = {}
     while pending:
         if missing := [other for other in needs[pending[-1]] if other not in order]:

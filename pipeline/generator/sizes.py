@@ -6,7 +6,7 @@ WARP = 32
 GPU_ACCESS_BYTES = 16
 """The widest load or store."""
 GPU_ITEMS_PER_UNIT = 1024
-"""Enough loads in flight to cover the memory's latency."""
+"""The occupancy that keeps enough loads in flight to cover the memory's latency."""
 
 
 def ceil_div(count: int, unit: int) -> int:

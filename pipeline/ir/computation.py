@@ -20,7 +20,7 @@ class _Form:
 
 @dataclass(frozen=True)
 class Map(_Form):
-    """Stores to make at every combination of `coordinates`, which go from outermost to innermost."""
+    """Elementwise: stores to make at every combination of `coordinates`, which go from outermost to innermost."""
 
     coordinates: tuple[Var, ...]
     stores: tuple[Store, ...] = ()
@@ -49,9 +49,10 @@ class Quantized:
 
 @dataclass(frozen=True)
 class Contraction(_Form):
-    """For each (batch, m, n): sum lhs(batch, m, k) * rhs(batch, k, n) over k, then make the stores.
+    """A batched GEMM. For each (batch, m, n): sum lhs(batch, m, k) * rhs(batch, k, n) over k, then make the stores.
 
-    The stores reach the sum through an `Accumulator`. Integer sums wrap.
+    `lhs` and `rhs` hold any prologue. The stores are the epilogue, and reach the sum through an `Accumulator`.
+    Integer sums wrap.
     """
 
     batch: Var
@@ -66,7 +67,7 @@ class Contraction(_Form):
     """The operands' dtype in the workload, if it is a narrow float. Tensor cores may round computed ones to it."""
     tile: TileRequest | None = None
     patches: Patches | None = None
-    """For a convolution, what `lhs` is cut from. Strategies may store that image with its border."""
+    """For a convolution as implicit GEMM, the image of which `lhs` is the im2col. Staging may store it padded."""
 
     def transposed(self) -> Contraction:
         """The same work with the two operands' roles exchanged."""
@@ -126,7 +127,7 @@ class Window(_Form):
 
 @dataclass(frozen=True)
 class Pass:
-    """One trip along a row. Each element's value becomes `value`, and the `term`s of the new values are combined.
+    """One reduction along a row. Each element's value becomes `value`, and the `term`s of the new values are combined.
 
     `value` and `term` reach an element's value as `Rows.VALUE`. `total` makes the pass's result of the combined
     terms, which it reaches as "sum". Later passes and the stores reach that by `Rows.total_name`.
@@ -140,7 +141,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Rows(_Form):
-    """For each row: take `element`(row, column) through the passes, then make the stores.
+    """Softmax, a norm or a reduction: take each row's `element`(row, column) through the passes, then make the stores.
 
     Where the row `collapses`, they are made once. Otherwise they are made for each column, with its last value.
     """
@@ -168,7 +169,8 @@ class Attention(_Form):
     """For each (batch, head, query, width): softmax(scale * sum(q * k over depth) + mask) over key, times v.
 
     q has the coordinates (batch, head, query, depth), k (batch, shared, key, depth), v (batch, shared, key, width) and
-    the mask (batch, head, query, key). A head reads the `shared` one numbered head // (head.size / shared.size).
+    the mask (batch, head, query, key). As in GQA, a head reads the `shared` one numbered
+    head // (head.size / shared.size).
     The stores reach the result through an `Accumulator`. It is zero for a row whose every score is -inf.
     """
 

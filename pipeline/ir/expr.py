@@ -147,7 +147,7 @@ class Lookup(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Accumulator(Expr):
-    """What a strategy's main loop hands over: the finished sum, or another value by its name."""
+    """What a strategy's main loop hands to the epilogue: the complete sum, or another value by its name."""
 
     name: str = "sum"
 

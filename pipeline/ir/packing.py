@@ -16,7 +16,7 @@ PIXEL = 4
 class Packing:
     """A matrix cut into blocks of `block` x `k0`, with `stack` blocks side by side in each stored row.
 
-    `block` and `stack` run along the axis that a product keeps: m0 and v0 on the left, n0 and h0 on the right.
+    `block` and `stack` run along the axis that a GEMM keeps: m0 and v0 on the left, n0 and h0 on the right.
     """
 
     side: Literal["lhs", "rhs"]

@@ -1,4 +1,4 @@
-"""Windows that slide over a batch of images."""
+"""Windows that slide over a batch of images: those of im2col, depthwise convolution and pooling."""
 
 from dataclasses import dataclass
 
@@ -60,7 +60,7 @@ class Patches:
         return down.reach * across.reach > max(16 * read, 16 * down.size * across.size, 2**16)
 
     def padded(self, image: Index, y: Index, x: Index, channel: Index) -> Expr:
-        """The pixel, or the padding where y or x lies outside."""
+        """The pixel, or the padding where y or x is outside."""
         at = {self.image: image, self.y: y, self.x: x, self.channel: channel}
         bounds = Bound(y, self.y.size), Bound(x, self.x.size)
         return guard(bounds, substitute(self.pixel, at), substitute(self.padding, at))
@@ -74,7 +74,7 @@ class Patches:
         return unravel(k.index, (self.down.taps, self.across.taps, k.size // (self.down.taps * self.across.taps)))
 
     def as_lhs(self, group: Var, m: Var, k: Var) -> Expr:
-        """A matrix with one window to a row."""
+        """The im2col matrix, with one window to a row, as an expression."""
         (image, row, column), (tap_y, tap_x, inner) = self.position(m.index), self.term(k)
         channel = group.index * (self.channel.size // group.size) + inner
         return self.padded(image, self.down.source(row, tap_y), self.across.source(column, tap_x), channel)

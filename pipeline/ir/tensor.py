@@ -30,7 +30,7 @@ class Tensor:
     const: bool = False
     packing: Packing | None = None
     channels_last: bool = False
-    """An nchw image that only kernels see, and that lies in memory as nhwc."""
+    """An nchw image that only kernels see, and that is stored as nhwc."""
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -55,7 +55,7 @@ class Tensor:
         return ravel([coordinates[axis] for axis in self.axes], [self.shape[axis] for axis in self.axes])
 
     def coordinates(self, *numbers: tuple[Index, Container[int]]) -> tuple[Index, ...]:
-        """Each number counts through some of the axes, in the order in which they lie in memory."""
+        """Each number counts through some of the axes, in their memory order."""
         found: dict[int, Index] = {}
         for number, chosen in numbers:
             axes = [axis for axis in self.axes if axis in chosen]

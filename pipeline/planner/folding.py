@@ -1,4 +1,4 @@
-"""Decides which work on constants is done once beforehand, and which is left to the kernels that read it."""
+"""Constant folding: which work on constants is done once beforehand, and which is fused into its readers."""
 
 from collections import Counter
 
@@ -12,7 +12,7 @@ _MOST_GROWTH_BYTES = 4 * 2**20
 def better_unfolded(graph: Graph) -> list[set[Node]]:
     """Chains of operators whose result would more than double the memory that their constants take.
 
-    Dequantized weights are such, and so is the transpose of a table that is also read as it lies.
+    Dequantized weights are such, and so is the transpose of a table that is also read in place.
     """
     producer = {node.result: node for node in graph.nodes}
     readers = Counter(tensor for node in graph.nodes for tensor in set(node.tensors))

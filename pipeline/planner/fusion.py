@@ -1,8 +1,8 @@
 """Splits a graph into groups that each become one kernel.
 
 A group has at most one root: a main loop, or a packing. Going forward, every root takes the elementwise operators
-and rearrangements that follow it. Going backward, a view joins every group that reads it. Each of the rest joins the
-earliest group that reads it, or a sibling of its shape, or starts a group.
+and rearrangements that follow it, as its epilogue. Going backward, a view joins every group that reads it. Each of
+the rest joins the earliest group that reads it, as a prologue, or a sibling of its shape, or starts a group.
 
 Groups cannot form a cycle. An operator's *stage* is the last root that it depends on. Groups run by
 stage, the root's own first, and an operator only joins a group between its stage and its readers.

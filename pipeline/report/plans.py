@@ -16,7 +16,7 @@ def _held(tensor: Tensor, program: Program, kernel: Kernel, maker: Kernel) -> st
     """A stored copy of an operand, or room for partial results."""
     if maker is not kernel:
         when = f"shared with {maker.name}"
-    elif tensor in program.staged:
+    elif tensor in program.transient:
         when = "only while loading"
     else:
         when = "made once" if tensor.const else "made on every run"
@@ -26,7 +26,7 @@ def _held(tensor: Tensor, program: Program, kernel: Kernel, maker: Kernel) -> st
 def print_plan(identifier: str, program: Program) -> None:
     count, launches = sum(not kernel.group.const for kernel in program.kernels), len(program.launches_per_run)
     totals = f"{count} kernel{'s' * (count != 1)}, {launches} launch{'es' * (launches != 1)}"
-    say((identifier, "bold"), f": {totals}, {describe_bytes(program.lasting_bytes)} on the device")
+    say((identifier, "bold"), f": {totals}, {describe_bytes(program.resident_bytes)} on the device")
     makers: dict[Tensor, Kernel] = {}
     for kernel in program.kernels:
         group = kernel.group

@@ -22,9 +22,9 @@ def describe(context: Context) -> DeviceInfo:
         check_profile(context.handle)
         info = described(context.handle, *_trial(context, dots.worth_trying(context.handle.extensions.split())))
         if info.inline_ptx:
-            from .matrix_trial import with_matrix_units
+            from .tensor_core_trial import with_tensor_cores
 
-            info = with_matrix_units(context, info)
+            info = with_tensor_cores(context, info)
     return info
 
 

@@ -86,7 +86,7 @@ class Executable:
         program = assemble([Kernel("", Group((), ()), "", {}, (launch,), 0)], used_by([launch]))
         executable = Executable(device, lambda _: program)
         if arrays is not None or not isinstance(launch, OwnLaunch):
-            executable.write_lasting(arrays or {})
+            executable.write_resident(arrays or {})
             executable._bind([launch])
             executable.run([launch])
 
@@ -102,20 +102,20 @@ class Executable:
             self._bind(step.launches)
             self.run(step.launches)
             self._release(step.releases)
-        self.write_lasting(inputs)
+        self.write_resident(inputs)
         self._bind(self.per_run)
 
     @contextmanager
-    def staging(self, kernel: Kernel, arrays: Mapping[Tensor, Array]) -> Iterator[None]:
-        """Lets all of one kernel's launches run. `arrays` has the staged tensors that it reads."""
-        staged = self.program.staged.intersection(used_by(kernel.launches))
+    def with_transients(self, kernel: Kernel, arrays: Mapping[Tensor, Array]) -> Iterator[None]:
+        """Lets all of one kernel's launches run. `arrays` has the transient tensors that it reads."""
+        transient = self.program.transient.intersection(used_by(kernel.launches))
         try:
-            for tensor in staged.difference(written_by(kernel.launches)):
+            for tensor in transient.difference(written_by(kernel.launches)):
                 self.write(tensor, arrays[tensor])
             self._bind(kernel.launches)
             yield
         finally:
-            self._release(staged)
+            self._release(transient)
 
     def _bind(self, launches: Iterable[Launch]) -> None:
         with driver_errors():
@@ -135,7 +135,7 @@ class Executable:
         return self._images[image]
 
     def _memory_of(self, tensor: Tensor) -> _Memory:
-        key = tensor if tensor in self.program.staged else self.program.buffer_of[tensor]
+        key = tensor if tensor in self.program.transient else self.program.buffer_of[tensor]
         if key not in self._memory:
             size, guard = self.program.bytes_for(tensor), self._guard_bytes
             with driver_errors():
@@ -143,17 +143,17 @@ class Executable:
                 self._memory[key] = _Memory(whole, whole.get_sub_region(guard, size) if guard else whole)
         return self._memory[key]
 
-    def _release(self, staged: Iterable[Tensor]) -> None:
+    def _release(self, transient: Iterable[Tensor]) -> None:
         with driver_errors():
             self.device.queue.finish()
-        for tensor in staged:
+        for tensor in transient:
             self._memory.pop(tensor, None)
 
     def buffer(self, tensor: Tensor) -> cl.Buffer:
         return self._memory_of(tensor).inner
 
-    def write_lasting(self, arrays: Mapping[Tensor, Array]) -> None:
-        """Passes over the staged tensors, and those that no launch reads."""
+    def write_resident(self, arrays: Mapping[Tensor, Array]) -> None:
+        """Passes over the transient tensors, and those that no launch reads."""
         for tensor, array in arrays.items():
             if tensor in self.program.buffer_of:
                 self.write(tensor, array)
@@ -256,7 +256,7 @@ def _as_bytes(flat: Array) -> Array:
 
 
 def check_memory(program: Program, device: DeviceInfo) -> None:
-    largest = max([*program.buffer_of, *program.staged], key=lambda tensor: tensor.nbytes)
+    largest = max([*program.buffer_of, *program.transient], key=lambda tensor: tensor.nbytes)
     if largest.nbytes + 2 * GUARD_BYTES > device.max_buffer_bytes:
         most = f"a buffer on {device.name} holds at most {describe_bytes(device.max_buffer_bytes)}"
         raise Refusal(Code.LIMIT, f"{largest} takes {describe_bytes(largest.nbytes)}, and {most}")

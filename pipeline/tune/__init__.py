@@ -1,1 +1,1 @@
-"""The search for the fastest strategy and settings on a device."""
+"""Autotuning: the search for the fastest strategy and settings on a device."""

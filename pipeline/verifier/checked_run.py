@@ -43,7 +43,7 @@ class CheckedRun:
             for tensor in launch.arguments
             if not isinstance(tensor, Image)
         }
-        with executable.staging(kernel, arrays):
+        with executable.with_transients(kernel, arrays):
             for tensor, byte in self._guards.items():
                 executable.fill_guards(tensor, byte)
             for tensor in self._written:
@@ -82,7 +82,7 @@ class Reruns(AbstractContextManager["Reruns"]):
     def __call__(self, changes: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
         """All that it read and stored."""
         self._has_run, inputs = True, self.inputs | dict(changes)
-        self._executable.write_lasting(inputs)
+        self._executable.write_resident(inputs)
         return inputs | CheckedRun(self._executable, self._kernel, inputs).results
 
     def __exit__(self, kind: object, *_: object) -> None:

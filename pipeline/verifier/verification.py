@@ -54,7 +54,7 @@ def verify(
     kernels = executable.program.kernels
     arrays = dict(inputs)
     # The production runs may have damaged them.
-    executable.write_lasting(inputs)
+    executable.write_resident(inputs)
     readers = Counter(tensor for kernel in kernels for tensor in kernel.group.inputs)
     for kernel in kernels:
         group = kernel.group

@@ -41,7 +41,7 @@ def test_tensors_share_a_buffer_only_if_never_alive_together(seed):
     program = generate(plan, DEVICES[seed // 2])
     uses = {}
     for time, used in enumerate([*(each.arguments for each in program.launches), plan.graph.outputs.values()]):
-        for argument in set(used) - program.staged:
+        for argument in set(used) - program.transient:
             uses.setdefault(argument, []).append(time)
     assert all(used.nbytes <= program.bytes_for(used) for used in uses)
     for first, second in itertools.combinations(uses, 2):
@@ -57,10 +57,10 @@ def test_the_setup_has_each_constant_when_it_needs_it_and_leaves_none_staged(inf
     for step in program.setup:
         held.update(step.uploads, written_by(step.launches))
         assert held.issuperset(used_by(step.launches))
-        assert len(held & program.staged) <= 2
+        assert len(held & program.transient) <= 2
         held.difference_update(step.releases)
-    assert program.staged
-    assert not held & program.staged
+    assert program.transient
+    assert not held & program.transient
     launched = [launch for step in program.setup for launch in step.launches]
     assert sorted(launched, key=id) == sorted((launch for launch in program.launches if launch.once), key=id)
 
@@ -90,8 +90,8 @@ def test_a_compiled_model_holds_what_its_program_says(device, monkeypatch):
 
     monkeypatch.setattr(Device, "allocate", counted)
     program = aclrun.compile(SMALL)._loaded.executable.program
-    assert program.staged
-    assert (max(totals), totals[-1]) == (program.peak_bytes, program.lasting_bytes)
+    assert program.transient
+    assert (max(totals), totals[-1]) == (program.peak_bytes, program.resident_bytes)
 
 
 SMALL = layers(64, [96, 96, 96], scaled=True)

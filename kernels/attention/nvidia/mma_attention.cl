@@ -1,3 +1,4 @@
+{# FlashAttention on tensor cores: mma.sync, fed by cp.async. #}
 {% include "attention/online_softmax.cl" %}
 #define GROUP_SIZE {{ group_size }}
 /* Sizes in fragments of 16 x 16: a warp's rows, a block's keys, and the rows of k and v. */
@@ -5,7 +6,7 @@
 #define ACROSS (BLOCK_KEYS / 16)
 #define K_STEPS ((DEPTH + 15) / 16)
 #define V_STEPS ((COLUMNS + 15) / 16)
-/* A stage holds a block of k and one of v. Rows of an odd number of 16-byte chunks spread over the banks. */
+/* A stage holds a block of k and one of v. Rows of an odd number of 16-byte chunks avoid bank conflicts. */
 #define K_PITCH (K_STEPS * 32 + 16)
 #define V_PITCH (V_STEPS * 32 + 16)
 #define V_START (BLOCK_KEYS * K_PITCH)
@@ -70,7 +71,7 @@ INLINE void multiply_{{ name }}(float sums[DOWN][8], uint left[DOWN][4], uint ad
 }
 
 {% endfor %}
-/* Of each fragment a thread holds four pairs of columns, in the same places whether it is a sum or a left operand.
+/* Of each fragment a thread holds four pairs of columns, in the same places for an accumulator and an A operand.
    So the scores become the weights without leaving its registers. */
 #define PAIR(fragment, p) ((float2)((fragment)[2 * (p)], (fragment)[2 * (p) + 1]))
 #define ROW_OF(i, p) (warp_row + (i) * 16 + (p) % 2 * 8 + lane / 4)

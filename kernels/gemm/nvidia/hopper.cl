@@ -1,3 +1,4 @@
+{# GEMM on Hopper's tensor cores: wgmma, fed by TMA through a pipeline of mbarriers. #}
 {% include "include/frame.cl" %}
 {% from "gemm/blocks.cl" import finish_fragments, place_block %}
 {% set count = tile.block_n // 2 %}
@@ -40,15 +41,16 @@ INLINE void release(uint empty) {
   if (get_local_id(0) % 32 == 0) PTX("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(empty) : "memory");
 }
 
-/* Rows of 128 swizzled bytes, in groups of 8. A transposed operand has 64 columns every 8,192 bytes. */
+/* wgmma's matrix descriptor: the 128-byte swizzle, in groups of 8 rows.
+   An MN-major operand has 64 columns every 8,192 bytes. */
 INLINE ulong matrix_at(uint address, bool is_transposed) {
   return (ulong)((address & 0x3ffff) >> 4) | (is_transposed ? 512UL : 1UL) << 16 | 64UL << 32 | 1UL << 62;
 }
 
 {% for side in sides %}
 {% set axes = side.map.axes %}
-/* The copy engine's description of {{ side.name }}. It holds a raw address, which OpenCL does not promise to keep, so
-   every run makes it anew. What lies outside the tensor reads as zero. */
+/* The TMA descriptor of {{ side.name }}. It holds a raw address, which OpenCL does not promise to keep, so
+   every run makes it anew. What is out of bounds reads as zero. */
 INLINE void describe_{{ side.name }}(uint draft, __global const void *tensor) {
   PTX("//@tensormap.replace.tile.global_address.shared::cta.b1024.b64 [%0], %1;" ::"r"(draft), "l"(tensor) : "memory");
   SET32("rank", "{{ axes | length - 1 }}");
@@ -73,8 +75,8 @@ INLINE void copy_{{ side.name }}(uint to, __global const uchar *map, int batch, 
 }
 
 {% endfor %}
-/* One work-group stays on each multiprocessor. Its last warp feeds the stages, and runs ahead into the next block
-   while each group of 128 consumers finishes its 64 rows. */
+/* A persistent, warp-specialized kernel, with one work-group on each SM. Its last warp is the producer, and runs
+   ahead into the next block while each consumer warpgroup does the epilogue of its 64 rows. */
 KERNEL {
   uint base;
   PTX("//@.shared .align 1024 .b8 stages[{{ tile.shared_bytes }}]; mov.u32 %0, stages;" : "=r"(base));

@@ -1,3 +1,4 @@
+{# GEMM on tensor cores: mma.sync, fed by cp.async. #}
 {% include "include/frame.cl" %}
 {% from "gemm/blocks.cl" import finish_fragments, place_block %}
 {% set constraint = "+f" if scalar == "float" else "+r" %}
@@ -16,7 +17,7 @@
 #define PART_STEPS {{ part_steps }}
 #define STAGES {{ tile.stages }}
 #define STAGE_BYTES ((BLOCK_M + BLOCK_N) * 64)
-/* Chunks change places from row to row, so that eight rows' chunks lie in different banks. */
+/* A swizzle: chunks change places from row to row, so that eight rows' chunks have no bank conflicts. */
 #define CHUNK_AT(row, chunk) ((row) * 64 + ((chunk) ^ ((row) >> 1 & 3)) * 16)
 #define PTX __asm__ volatile
 
@@ -92,7 +93,7 @@ INLINE void multiply(scalar sums[DOWN][ACROSS * 8], uint left[DOWN][4], uint rig
             "r"(right[j / 2][j % 2 * 2]), "r"(right[j / 2][j % 2 * 2 + 1]));
 }
 
-/* STAGES - 1 steps are on their way while one is multiplied, half a step at a time. */
+/* A multistage pipeline: STAGES - 1 steps are in flight while one is multiplied, half a step at a time. */
 KERNEL {
   __local uint4 stages[STAGES * STAGE_BYTES / 16] __attribute__((aligned(128)));
   const uint base = (uint)(size_t)stages, item = get_local_id(0), lane = item % 32;

@@ -1,4 +1,4 @@
-"""The ways to multiply and add in a main loop, and the trial that finds which one a device has."""
+"""The ways to multiply and add in a main loop, and the trial that finds a device's integer dot-product instruction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

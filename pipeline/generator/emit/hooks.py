@@ -1,7 +1,8 @@
 """The inline functions through which fused operators reach a strategy's template.
 
-A *load* hook gives some lanes of an operand, and a *finish* hook stores some lanes of the results. Both
-work at logical coordinates and deal with the edges, so a template only has its main loop to get right.
+A *load* hook is the fused prologue: it gives some lanes of an operand. A *finish* hook is the fused epilogue: it
+stores some lanes of the results. Both work at logical coordinates and predicate the edges, so a template only has
+its main loop to get right.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -52,7 +53,7 @@ class Access:
         return {along: position}, Bound(position, along.size)
 
     def outside(self) -> str:
-        """The condition under which a call lies wholly past an edge; empty if none can."""
+        """The condition under which a call is wholly past an edge; empty if none can."""
         tests = []
         for var, tile in (self.tiles or {}).items():
             step = self.lanes if var == self.along else 1
@@ -82,7 +83,7 @@ class Hook:
         self._by_text: dict[str, str] = {}
 
     def load(self, name: str, value: Expr, beyond: float = 0) -> str:
-        """Past an edge, the function gives `beyond`."""
+        """The prologue. Past an edge, the function gives `beyond`."""
         spread, tail = self._access.spread()
         value = expr.guard([tail], expr.substitute(value, spread), Constant(value.kind, beyond))
         returns = self._outer_type(value.kind)
@@ -93,7 +94,7 @@ class Hook:
         return self._function(returns, name)
 
     def finish(self, name: str, stores: Sequence[Store]) -> str:
-        """Past an edge, the function stores nothing. It takes `sum` if the stores use an accumulator."""
+        """The epilogue. Past an edge, it stores nothing. It takes `sum` if the stores use an accumulator."""
         spread, tail = self._access.spread()
         edge = () if tail.always_holds else (tail,)
         stores = expr.restrict_stores(expr.substitute_stores(stores, spread), edge)

@@ -68,7 +68,7 @@ class Memory:
         return self._by_case(load.bounds, wide, f"({vector})(0)", tested)
 
     def _cut_from_vectors(self, dtype: DType, pointer: str, offset: Index) -> list[str]:
-        """Lanes that lie a short step apart, from a few wide reads that stay between the first lane and the last."""
+        """Lanes with a short stride, from a few wide reads that stay between the first lane and the last."""
         stride, lanes = self._stride(offset) or 0, self._lanes
         if not 0 < abs(stride) <= lanes // 2:
             return []

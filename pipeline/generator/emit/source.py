@@ -64,7 +64,7 @@ class LaunchBuilder:
         return Address(self.pointer(load.tensor), syntax.index(load.offset), syntax.condition(load.bounds))
 
     def compute(self, problem: Contraction | None, arithmetic: Arithmetic, lanes: int) -> None:
-        """Gives the template any product's sizes, the types `scalar` and `vec`, and `multiply_add`."""
+        """Gives the template any GEMM's sizes, the types `scalar` and `vec`, and `multiply_add`."""
         self._requires.add(arithmetic.dot.name)
         scalar = syntax.OUTSIDE_HOOKS[arithmetic.kind]
         self._main_loop = {"problem": problem, "arithmetic": arithmetic, "scalar": scalar, "lanes": lanes}

@@ -74,9 +74,9 @@ class _Image(Layout):
 def with_staged_image(
     problem: Contraction, dtype: DType, stage: Stage, unit: int = 1, bordered: bool = False, takes_hook: bool = False
 ) -> Contraction:
-    """For a loop that reads the image in that dtype, `unit` channels at a time. A plain GEMM passes through.
+    """For an implicit GEMM that reads the image in that dtype, `unit` channels at a time. A plain GEMM passes through.
 
-    If `bordered`, no window reaches outside what is stored.
+    If `bordered`, the padding is stored too, so the loop needs no bounds tests.
     """
     if not (patches := problem.patches):
         return problem
@@ -120,5 +120,5 @@ def has_few_channels(problem: Contraction) -> bool:
 
 
 def rows_join(problem: Contraction) -> bool:
-    """Whether the taps across a window lie side by side in an image with its border."""
+    """Whether the taps across a window are contiguous in an image with its border."""
     return bool(problem.patches and problem.batch.size == 1 and problem.patches.across.dilation == 1)

@@ -1,4 +1,4 @@
-"""The operands of a GEMM whose main loop loads them through hooks."""
+"""The operands of a GEMM whose main loop loads them through hooks, with their prologues fused."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from .stage import Need, Stage
 
 
 def hook_need(problem: Contraction, operand: Expr, kept: Var, reads: int) -> Need:
-    """A copy keeps the order in which the operand lies."""
+    """A copy stays K-major or MN-major, as the operand is."""
     rows, columns = (kept, problem.k) if runs_along(operand, problem.k) else (problem.k, kept)
     return Need(Matrices(problem.batch, rows, columns), hook_reads=reads)
 

@@ -1,4 +1,4 @@
-"""Makes a packed matrix readable as an image."""
+"""Makes a packed matrix readable as an image, through the texture cache."""
 
 import math
 from dataclasses import replace
@@ -19,7 +19,7 @@ def wants_image(operand: Expr) -> bool:
 
 
 def through_image(operand: Load, stage: Stage) -> Load:
-    """The same elements read from an image, which a launch fills unless it can lie over their buffer."""
+    """The same elements read from an image, which a launch fills unless it can alias their buffer."""
     tensor, device = operand.tensor, stage.device
     if device.image_limits is None:
         raise Unsupported(f"{device.name} has no images, which export_to_cl_image needs")

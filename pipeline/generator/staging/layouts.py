@@ -57,7 +57,7 @@ class Matrices(Layout):
 
 @dataclass(frozen=True)
 class Panels(Layout):
-    """As [batch, panel, k, width], with zeros past the last column."""
+    """Packed panels for a micro-kernel, as [batch, panel, k, width], with zeros past the last column."""
 
     batch: Var
     k: Var
@@ -95,7 +95,7 @@ class FragmentRows(Layout):
         within = row.index % group
         source = row.index // group * group + within % 8 // 2 * lanes + within // 8 * 2 + within % 2
         columns = round_up(k.size, _LINE_BYTES // self.dtype.itemsize)
-        # To transpose, neighbouring items take a sector of neighbouring rows, so that both sides move whole sectors.
+        # To transpose, neighbouring items take a sector of neighbouring rows, so that both sides are coalesced.
         inner = Var("inner", columns if runs_along(operand, k) else _SECTOR_BYTES // self.dtype.itemsize)
         outer = Var("outer", columns // inner.size)
         column = outer.index * inner.size + inner.index

@@ -1,4 +1,4 @@
-"""What a strategy asks about an operand: how it lies in memory, and what it costs to compute."""
+"""What a strategy asks about an operand: its layout in memory, and what it costs to compute."""
 
 from typing import TypeGuard
 
@@ -31,7 +31,7 @@ def item_bytes(operand: Expr) -> int:
 
 
 def runs_along(operand: Expr, var: Var) -> bool:
-    """Whether consecutive values of `var` lie together, in the largest tensor that the operand reads."""
+    """Whether the largest tensor that the operand reads is contiguous along `var`. For K, that is K-major."""
     if not expr.loads([operand]):
         return False
     offset = largest_load(operand).offset
@@ -39,7 +39,7 @@ def runs_along(operand: Expr, var: Var) -> bool:
 
 
 def run_length(operand: Load, k: Var) -> int:
-    """K in equal stretches of this length lies together in memory, each wholly inside the bounds or outside."""
+    """K in equal stretches of this length is contiguous, each wholly inside the bounds or outside."""
     indices = [operand.offset, *(bound.index for bound in operand.bounds)]
     digits = [atom for index in indices for atom, _ in index.terms if isinstance(atom, Digit)]
     lengths = {k.size, *(length for digit in digits for length in (digit.divisor, digit.modulus) if length)}
@@ -53,7 +53,7 @@ def run_length(operand: Load, k: Var) -> int:
     return 1
 
 
-def lies_in_units(operand: Expr, dtype: DType, k: Var, unit: int) -> TypeGuard[Load]:
+def is_vectorizable(operand: Expr, dtype: DType, k: Var, unit: int) -> TypeGuard[Load]:
     """Whether one aligned access gives any `unit` terms that start at a multiple of that."""
     if not isinstance(operand, Load) or operand.dtype is not dtype or run_length(operand, k) % unit:
         return False

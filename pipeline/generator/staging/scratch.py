@@ -1,4 +1,4 @@
-"""Tensors that the generator adds to a workload's own: stored copies, and partial results."""
+"""Tensors that the generator adds to a workload's own: stored copies, and workspace for partial results."""
 
 from collections.abc import Sequence
 

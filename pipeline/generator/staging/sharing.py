@@ -39,7 +39,7 @@ class Copy:
         return self._axes is not None
 
     def place_of(self, offset: Index) -> Index:
-        """Where an element of the source lies in the copy."""
+        """Where an element of the source is in the copy."""
         assert self._axes
         rows, columns = self._axes
         return self.load.offset.substitute({rows: offset // columns.size, columns: offset % columns.size})
@@ -74,13 +74,13 @@ def share(kernels: Sequence[Kernel]) -> tuple[list[Kernel], dict[Tensor, Tensor]
 def held_twice(kernels: Sequence[Kernel], copies: Iterable[Copy], results: Iterable[Tensor]) -> set[Tensor]:
     """The constants that runs would read in more than one form."""
     merged, kept = share(kernels)
-    lasting = {*results, *used_by(launch for kernel in merged for launch in kernel.launches if not launch.once)}
+    resident = {*results, *used_by(launch for kernel in merged for launch in kernel.launches if not launch.once)}
     origin: dict[Tensor, Tensor] = {}
     for copy in copies:
         source = kept.get(copy.source, copy.source)
         origin[kept.get(copy.load.tensor, copy.load.tensor)] = origin.get(source, source)
     held: defaultdict[Tensor, list[float]] = defaultdict(list)
-    for tensor in lasting:
+    for tensor in resident:
         source = origin.get(tensor, tensor)
         # Floats may be stored wider, and integers several to a word.
         held[source].append(tensor.size / source.size if source.dtype.is_float else tensor.nbytes / source.nbytes)

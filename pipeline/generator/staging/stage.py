@@ -18,7 +18,7 @@ from .operands import is_costly, largest_load
 from .sharing import Copy
 
 _MOST_READS_THROUGH_REGISTERS = 2
-"""Up to here, computing an operand on its way costs less than storing it for an asynchronous copy."""
+"""Up to here, computing an operand on its way costs less than storing it for cp.async."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,13 @@ class Need:
     layout: Layout
     """That of a stored copy, with its dtype and alignment."""
     in_place: bool = False
-    """The loop can address the operand as it lies."""
+    """The loop can address the operand in its given layout."""
     hook_reads: int | None = None
     """How often a hook would compute each element. None if no hook can serve."""
     copies_asynchronously: bool = False
     """The loop does so with an operand in memory, so any hook slows it."""
     packs_constants: bool = False
-    """The loop is faster on `layout` than on a constant as it lies."""
+    """Prepack weights: the loop is faster on `layout` than on a constant's given one."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Stage:
     entry: str
     copier: Callable[[Map, Stage], Launch]
     unpacked: Container[Tensor] = ()
-    """Constants whose readers cannot share one packed copy, and so read them as they lie where they can."""
+    """Constants whose readers cannot share one packed copy, and so read them in place where they can."""
     homes: Mapping[Tensor, Copy] = field(default_factory=dict)
     """Constants that a gather reads from another kernel's packed copy."""
     launches: list[Launch] = field(default_factory=list)

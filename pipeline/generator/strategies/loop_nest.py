@@ -29,7 +29,7 @@ def places(nest: Iterable[Loop]) -> int:
 
 
 def reshaped(computation: Map, axes: Sequence[Var]) -> Map:
-    """Over other axes, which count through the elements in the order in which the first result lies."""
+    """Over other axes, which count through the elements in the first result's memory order."""
     order = list(computation.coordinates)
     strides = {var: computation.stores[0].offset.stride(var) for var in order}
     if None not in strides.values():

@@ -1,1 +1,1 @@
-"""Fused attention with an online softmax."""
+"""Fused attention in the manner of FlashAttention: an online softmax, and no stored scores."""

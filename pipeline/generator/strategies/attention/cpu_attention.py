@@ -1,4 +1,4 @@
-"""Attention on a CPU: both products in register tiles, with the softmax between them in the L1 cache."""
+"""FlashAttention on a CPU: QK^T and PV share a micro-kernel, with the online softmax between them in the L1 cache."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -21,7 +21,7 @@ _PACKING_ROWS = 12
 
 @dataclass(frozen=True)
 class CpuAttention(BlockedAttention):
-    """The register tile is `rows` x `vectors` of the device's vectors."""
+    """The micro-kernel's register tile is `rows` x `vectors` of the device's vectors."""
 
     name = "cpu_attention"
     rows: int

@@ -1,4 +1,4 @@
-"""Attention in plain OpenCL, for any sizes on any device: both products go through local memory."""
+"""FlashAttention in plain OpenCL, for any sizes on any device: QK^T and PV both go through local (shared) memory."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -37,7 +37,7 @@ _ITEMS_PER_UNIT = 512
 class GpuAttention(BlockedAttention):
     """A work-group is `down` x `across` items, each with `columns` of its rows' results.
 
-    It stages `depth_step` terms of q and k at a time, and `key_step` rows of v. Work-groups share a wider result, and
+    It holds `depth_step` terms of q and k at a time, and `key_step` rows of v. Work-groups share a wider result, and
     each computes the scores for itself.
     """
 
@@ -98,7 +98,7 @@ class GpuAttention(BlockedAttention):
         return self.splits(problem, _ITEMS_PER_UNIT * device.compute_units // items)
 
     def _duration(self, problem: Folded, device: DeviceInfo) -> float:
-        """A model of the instructions issued, where a read of local memory counts 4 and staging an element 12."""
+        """A model of the instructions issued, where a read of local memory counts 4 and filling an element 12."""
         rows, keys, items = self.block_rows // self.down, self.block_keys // self.across, self.down * self.across
         scoring = problem.depth.size * (rows * keys + rows + keys)
         mixing = self.block_keys * (rows * self.columns + rows + self.columns)

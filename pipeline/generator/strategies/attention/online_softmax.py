@@ -1,4 +1,9 @@
-"""What the attention strategies share: rows against keys, the blocks of both, and keys cut into parts."""
+"""What the FlashAttention strategies share: folded GQA heads, blocks of rows and keys, and split-KV.
+
+The online softmax keeps each row's running maximum and denominator (`peak` and `total` in the kernels), and rescales
+its sums when a block of keys raises the maximum. Split-KV, as in Flash-Decoding, cuts the keys into `parts`, which a
+second launch merges.
+"""
 
 import math
 from collections.abc import Sequence
@@ -83,7 +88,7 @@ class Folded:
 
 @dataclass(frozen=True)
 class BlockedAttention(Strategy):
-    """A work-group takes `block_rows` rows through one of `parts` stretches of the keys, `block_keys` at a time."""
+    """A work-group takes `block_rows` rows through one of `parts` splits of the keys, `block_keys` at a time."""
 
     form = Attention
     block_rows: int
@@ -94,7 +99,7 @@ class BlockedAttention(Strategy):
         return problem.batch.size * ceil_div(problem.row.size, self.block_rows) * self.parts
 
     def splits(self, problem: Folded, wanted_groups: int) -> list[Self]:
-        """With the keys in enough parts to fill the device; and then in half and in twice as many."""
+        """Split-KV with enough parts to fill the device; and then in half and in twice as many."""
         blocks = ceil_div(problem.key.size, self.block_keys)
         most = min(max(problem.key.size // _FEWEST_KEYS_IN_A_PART, 1), _MOST_PARTS)
         best = min(wanted_groups // self.groups(problem), most)
@@ -115,7 +120,7 @@ class BlockedAttention(Strategy):
             builder.load("load_mask", problem.mask, Access((problem.batch, *tiles), problem.key, lanes, tiles))
 
     def finish(self, builder: LaunchBuilder, problem: Folded, lanes: int, tile: int, stage: Stage) -> list[Launch]:
-        """Gives the template its hooks for the results, up to the end of a `tile`. Returns what joins the parts."""
+        """Gives the template its epilogue, up to the end of a `tile`. Returns any launch that merges the splits."""
         part, row, column = Var("part", self.parts), problem.row, problem.column
         stores, launches = problem.stores, []
         if self.parts > 1:
@@ -145,7 +150,7 @@ class BlockedAttention(Strategy):
 
 
 def _in_parts(problem: Folded, part: Var) -> tuple[tuple[Store, ...], Sequence[Store], Map]:
-    """The stores of a part's results, those of its rows' peaks and totals, and the mean that joins the parts."""
+    """The stores of a split's results, those of its rows' maxima and denominators, and the map that merges them."""
     coordinates = (problem.batch, problem.row, problem.column)
 
     def kept(name: str, axes: Sequence[Var]) -> tuple[Store, list[Expr]]:
@@ -153,11 +158,11 @@ def _in_parts(problem: Folded, part: Var) -> tuple[tuple[Store, ...], Sequence[S
         return store_at(element, Accumulator(Kind.FLOAT, name)), expr.unrolled(element, part)
 
     result_store, results = kept("sum", coordinates)
-    (peak_store, peaks), (total_store, totals) = (kept(name, coordinates[:2]) for name in ("peak", "total"))
-    highest = reduce(partial(expr.apply, "max"), peaks)
-    factors = [expr.apply("exp", (peak - highest) * problem.late_scale) for peak in peaks]
+    (max_store, maxima), (total_store, totals) = (kept(name, coordinates[:2]) for name in ("peak", "total"))
+    highest = reduce(partial(expr.apply, "max"), maxima)
+    factors = [expr.apply("exp", (row_max - highest) * problem.late_scale) for row_max in maxima]
     weights = list(map(Expr.__mul__, factors, totals))
     total = reduce(Expr.__add__, weights)
     mean = reduce(Expr.__add__, map(Expr.__mul__, weights, results)) / total
     stores = expr.substitute_stores(problem.stores, {}, accumulator=expr.apply("if_equal", total, 0, 0, mean))
-    return (result_store,), (peak_store, total_store), Map(coordinates, stores)
+    return (result_store,), (max_store, total_store), Map(coordinates, stores)

@@ -1,4 +1,4 @@
-"""Matrix products on a CPU: a register tile inside blocks that fit the caches."""
+"""GEMM and implicit GEMM on a CPU, as in BLIS: a micro-kernel over packed panels, inside cache blocking."""
 
 import math
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ _SHORTEST_RUN = 3
 class CpuBlocks(Strategy):
     """A work item computes `block_m` x `block_n` results, `block_k` terms at a time.
 
-    Its register tile is `rows` x `vectors` of the device's vectors.
+    Its micro-kernel's register tile is `rows` x `vectors` of the device's vectors.
     """
 
     name = "cpu_blocks"
@@ -102,7 +102,7 @@ class CpuBlocks(Strategy):
         block_k = k if k <= deepest else _even_block(k, deepest, unit)
         # What fetching a block costs, in rows and in columns of arithmetic.
         rhs_cost = 3 if _packs_once(problem) else 16
-        lhs_cost = 2 if terms > 1 or run or _lies_in_rows(problem.lhs, problem.m, problem.k) else 12
+        lhs_cost = 2 if terms > 1 or run or _has_strided_rows(problem.lhs, problem.m, problem.k) else 12
 
         def duration(block: tuple[int, int]) -> float:
             items = problem.batch.size * ceil_div(m, block[0]) * ceil_div(n, block[1])
@@ -142,7 +142,7 @@ class CpuBlocks(Strategy):
         else:
             problem = replace(problem, rhs=rhs.value)
             builder.load("load_rhs", problem.rhs, Access((batch, k, n), n, self.lanes, {n: width}))
-        # An activation is one long chain of dependent steps. Finishing vectors together overlaps their chains.
+        # An activation is one long chain of dependent steps. An epilogue of several vectors overlaps theirs.
         together = math.gcd(self.vectors, _WIDEST // self.lanes)
         builder.finish("finish", problem.stores, Access((batch, m, n), n, self.lanes * together, {n: width}))
         builder.compute(problem, arithmetic, self.lanes)
@@ -163,16 +163,16 @@ def _with_staged_lhs(problem: Contraction, stage: Stage, reads: int) -> Contract
         return convolution.with_staged_image(problem, dtype, stage, bordered=bordered)
     m, k = problem.m, problem.k
     need = hook_need(problem, problem.lhs, m, reads)
-    need = replace(need, in_place=_lies_in_rows(problem.lhs, m, k) or _lies_in_runs(problem.lhs, k))
+    need = replace(need, in_place=_has_strided_rows(problem.lhs, m, k) or _has_long_runs(problem.lhs, k))
     return replace(problem, lhs=stage.operand("lhs", problem.lhs, need).value)
 
 
 def _lhs_source(problem: Contraction, lanes: int, builder: LaunchBuilder, stage: Stage) -> dict[str, object]:
     """Which of the template's three ways reaches a strip of lhs, with what that needs."""
     lhs, m, k = problem.lhs, problem.m, problem.k
-    if _lies_in_rows(lhs, m, k):
+    if _has_strided_rows(lhs, m, k):
         return {"way": "direct", "address": builder.address(lhs), "stride": lhs.offset.stride(m)}
-    if _lies_in_runs(lhs, k):
+    if _has_long_runs(lhs, k):
         run = operands.run_length(lhs, k)
         first = expr.substitute(lhs, {k: Var("run", k.size // run).index * run})
         assert isinstance(first, Load)
@@ -188,12 +188,12 @@ def _lhs_source(problem: Contraction, lanes: int, builder: LaunchBuilder, stage:
     return {"way": "copied", "lanes": lanes}
 
 
-def _lies_in_runs(lhs: Expr, k: Var) -> TypeGuard[Load]:
+def _has_long_runs(lhs: Expr, k: Var) -> TypeGuard[Load]:
     return isinstance(lhs, Load) and lhs.dtype.itemsize == 4 and operands.run_length(lhs, k) >= _SHORTEST_RUN
 
 
 def _step_cycles(rows: int, vectors: int) -> float:
-    """For one term of a register tile: its arithmetic, its loads, or the latency of an addition."""
+    """For one K step of the micro-kernel: its arithmetic, its loads, or the latency of an addition."""
     return max(rows * vectors + (rows + vectors) / 8, rows + vectors, 8)
 
 
@@ -219,7 +219,7 @@ def _block_sizes(size: int, most: int, unit: int, device: DeviceInfo) -> list[in
 
 
 def _packs_once(problem: Contraction) -> bool:
-    """A constant is packed ahead of the runs, unless the workload packed it, or it is broadcast and would grow."""
+    """A constant is prepacked, unless the workload packed it, or it is broadcast and would grow."""
     if operands.is_packed(problem.rhs):
         return False
     batches = problem.batch.size if operands.varies_with(problem.rhs, problem.batch) else 1
@@ -232,8 +232,8 @@ def _streams(problem: Contraction) -> bool:
     return problem.m.size <= _MOST_STREAMING_ROWS and _packs_once(problem)
 
 
-def _lies_in_rows(lhs: Expr, m: Var, k: Var) -> TypeGuard[Load]:
-    """Whether the register tile can read the operand where it lies."""
+def _has_strided_rows(lhs: Expr, m: Var, k: Var) -> TypeGuard[Load]:
+    """Whether the micro-kernel can read the operand in place: K-major, with one row stride."""
     if not (isinstance(lhs, Load) and lhs.dtype.itemsize == 4 and not lhs.bounds):
         return False
     return lhs.offset.stride(m) is not None and lhs.offset.stride(k) == min(k.size - 1, 1)

@@ -1,6 +1,6 @@
 """GEMV, and GEMM with few rows. Their time is that of reading the large operand once.
 
-Which loop does so in order depends on how that operand lies, so there are two strategies. Few columns
+Which loop does so in order depends on whether it is K-major or N-major, so there are two strategies. Few columns
 are few rows with the operands exchanged.
 """
 
@@ -44,7 +44,7 @@ def _is_served(problem: Contraction, along_k: bool) -> bool:
 
 
 def _parts(wanted: int, steps: int) -> int:
-    """Up to `wanted` stretches of K, none empty and none of only a few steps."""
+    """Split-K in up to `wanted` parts, none empty and none of only a few steps."""
     return filled_parts(steps, max(min(wanted, steps // 4, 64), 1))
 
 
@@ -62,7 +62,7 @@ class _Gemv(Strategy):
 
 @dataclass(frozen=True)
 class RowDots(_Gemv):
-    """The large operand runs along K: each result is a dot product, shared by `team` work items."""
+    """The large operand is K-major: each result is a dot product, which `team` work items reduce together."""
 
     name = "row_dots"
     lanes: int
@@ -122,9 +122,9 @@ class RowDots(_Gemv):
 
 @dataclass(frozen=True)
 class RowSums(_Gemv):
-    """The large operand runs along N: the results are weighted sums of its rows.
+    """The large operand is N-major: the results are weighted sums of its rows (AXPY).
 
-    A work-group is `width` items across and `team` items down. Each holds `vectors` vectors per result
+    A work-group is `width` items across and `team` items along K. Each holds `vectors` vectors per result
     row, and adds `unroll` rows to them at a time.
     """
 

@@ -1,4 +1,4 @@
-"""Matrix products on a GPU: tiles in local memory, and a tile of registers per work item."""
+"""SIMT GEMM on a GPU: double-buffered tiles in local (shared) memory, a register tile per work item, and split-K."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -19,7 +19,7 @@ from ..base import Strategy
 from . import integers, split_k
 
 _QUAD = 4
-"""Floats in the widest access to local memory. It is also the padding that spreads rows over banks."""
+"""Floats in the widest access to local memory. It is also the padding that avoids bank conflicts."""
 
 _TILES = {
     # block_m, block_n, block_k, item_m, item_n: the share of the peak rate that the main loop reaches.
@@ -40,7 +40,7 @@ _PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 @dataclass(frozen=True)
 class GpuTiles(Strategy):
-    """A work-group computes `block_m` x `block_n` results over one of `parts` stretches of K."""
+    """A work-group computes `block_m` x `block_n` results over one of `parts` splits of K."""
 
     name = "gpu_tiles"
     form = Contraction

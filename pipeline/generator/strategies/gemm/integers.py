@@ -1,6 +1,6 @@
-"""Turns an 8-bit product into one of 32-bit words, which a dot-product instruction multiplies.
+"""Turns an 8-bit GEMM into one of 32-bit words, for a dot-product instruction such as VNNI, sdot or dp4a.
 
-The tiled main loops then need not know of integers. Zero points stay out of them:
+The tiled main loops then need not know of integers. Zero points go to the epilogue, by row and column sums:
 sum((a - za) * (b - zb)) = sum(a * b) - zb * sum(a) - za * (sum(b) - K * zb).
 """
 
@@ -139,7 +139,7 @@ def _is_small(zero: Expr) -> bool:
 
 
 def _sums(side: _Side, problem: Contraction, stage: Stage) -> Expr:
-    """The operand summed over K: its product with a row of ones."""
+    """The operand summed over K: a GEMV with a row of ones."""
     batch = own_batch(side.value, problem.batch)
     sums = scratch(f"sums of {side.name}", (batch, side.kept), DType.S32, expr.is_const(side.value))
     store = store_at(sums, Accumulator(Kind.INT))
@@ -168,11 +168,11 @@ def _widened_weights(problem: Contraction, word: Var, stage: Stage) -> Expr:
 def _as_words(side: _Side, problem: Contraction, word: Var, dot: Dot, stage: Stage) -> Expr:
     """The operand with `dot.terms` consecutive values of K in each word, and zeros past the end of K."""
     k = problem.k
-    # A hook joins values that lie apart. A CPU's register tile reads whole rows of lhs, so it takes none.
+    # A hook joins strided values. A CPU's micro-kernel reads whole rows of lhs, so it takes none.
     takes_hook = not (operands.runs_along(side.value, k) or (stage.device.is_cpu and side.name == "lhs"))
     need = Need(
         Matrices(problem.batch, side.kept, k, side.dtype, dot.terms),
-        operands.lies_in_units(side.value, side.dtype, k, dot.terms),
+        operands.is_vectorizable(side.value, side.dtype, k, dot.terms),
         hook_reads=1 if takes_hook else None,
     )
     staged = stage.operand(side.name, side.value, need)
@@ -188,7 +188,7 @@ def _read_as_words(operand: Load, k: Var, word: Var, terms: int) -> Load:
 
 
 def _shifted_together(operand: Expr, k: Var, word: Var, terms: int) -> Expr:
-    """For values of K that lie apart."""
+    """For an operand that is not K-major."""
     bits = 32 // terms
     values = (expr.at_or_zero(operand, k, word.index * terms + term) for term in range(terms))
     fields = (apply("shift_left", apply("and", value, 2**bits - 1), bits * term) for term, value in enumerate(values))

@@ -1,4 +1,4 @@
-"""Matrix products in plain OpenCL C 1.2 with one tile per work item, as Arm Compute Library does them."""
+"""GEMM in plain OpenCL C 1.2 with one register tile per work item and no local memory, as in Arm Compute Library."""
 
 from dataclasses import dataclass, replace
 from typing import Self

@@ -14,18 +14,18 @@ from ..map.elementwise import map_launch
 
 
 @dataclass(frozen=True)
-class SplitSum:
-    """K cut into parts. The main loop makes `stores` for each `part`; `launches` add them up and finish."""
+class SplitK:
+    """K cut into parts. The main loop makes `stores` for each `part`; `launches` reduce them and run the epilogue."""
 
     part: Var
     stores: tuple[Store, ...]
     launches: list[Launch]
 
 
-def split_sum(problem: Contraction, parts: int, stage: Stage) -> SplitSum:
+def split_sum(problem: Contraction, parts: int, stage: Stage) -> SplitK:
     part = Var("part", parts)
     if parts == 1:
-        return SplitSum(part, problem.stores, [])
+        return SplitK(part, problem.stores, [])
     # In the results' own order, so that both launches access memory in runs.
     is_transposed = problem.stores[0].offset.stride(problem.m) == 1 and problem.n.size > 1
     coordinates = (problem.batch, *((problem.n, problem.m) if is_transposed else (problem.m, problem.n)))
@@ -34,4 +34,4 @@ def split_sum(problem: Contraction, parts: int, stage: Stage) -> SplitSum:
     # One fixed order of additions gives the same bits on every run, which atomics would not.
     total = reduce(Expr.__add__, expr.unrolled(partial, part))
     finish = Map(coordinates, expr.substitute_stores(problem.stores, {}, accumulator=total))
-    return SplitSum(part, (store_at(partial, Accumulator(kind)),), [map_launch(finish, stage.named("sum"))])
+    return SplitK(part, (store_at(partial, Accumulator(kind)),), [map_launch(finish, stage.named("sum"))])

@@ -20,7 +20,7 @@ from ..loop_nest import places, regular, reshaped, stepping
 from .transposing import Transposing
 
 _UNALIGNED_LANES = 4
-"""A GPU accesses rows that start anywhere one element at a time, so neighbouring items must stay close."""
+"""A GPU accesses rows that start anywhere one element at a time, so only short vectors coalesce."""
 _CPU_ITEM_ELEMENTS = (16384, 2048, 131072)
 _LONG_ROW_VECTORS = 32
 _MOST_REPEATED_OPERATIONS = 384

@@ -1,4 +1,4 @@
-"""Elementwise groups that read along one axis and write along another."""
+"""Transposes, and elementwise groups that read along one axis and write along another."""
 
 import math
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ class Crossing:
 
 @dataclass(frozen=True)
 class Transposing(Strategy):
-    """Turns tiles of `rows` by `columns` elements in registers, in blocks of `down` by `across` tiles."""
+    """Transposes tiles of `rows` by `columns` elements in registers, in blocks of `down` by `across` tiles."""
 
     name = "transposing"
     form = Map

@@ -30,11 +30,12 @@ def regular_run(problem: Rows, var: Var) -> int:
 
 @dataclass(frozen=True)
 class Passes(Strategy):
-    """A work-group is `teams` teams of `team` items. A team takes `span` rows at once, `repeats` times over.
+    """A work-group is `teams` teams, each the `team` items that reduce a row together, as a warp or a block does.
 
+    A team takes `span` rows at once, `repeats` times over.
     Both are 1 for a team of several, whose local memory serves one row.
     Its items take a row's vectors in turn, `unroll` at a time. If it `keeps` their values, memory is read once.
-    Where a row is cut into `parts`, each pass is a launch, and another combines its partial results.
+    In a split reduction, a row is cut into `parts`: each pass is a launch, and another combines its partial results.
     """
 
     across: ClassVar[bool]
@@ -67,13 +68,13 @@ class Passes(Strategy):
     def _launches_in_parts(self, computation: Rows, stage: Stage) -> list[Launch]:
         """Two for each pass, and one more to store each column's result."""
         launches, kind = [], computation.element.kind
-        # Nothing lasts from launch to launch but the totals, so each computes the values again from the elements.
+        # Only the passes' results outlive a launch, so each computes the values again from the elements.
         known = {Rows.VALUE: computation.element}
         for number, each in enumerate(computation.passes):
             name = Rows.total_name(number)
             known[Rows.VALUE] = _given(each.value, known)
             store, partials = self._partials(computation, replace(each, total=Accumulator(kind)))
-            # Earlier totals are now loads by row, which only a store's value may hold.
+            # Earlier passes' results are now loads by row, which only a store's value may hold.
             result = _given(each.total, known | {Accumulator.name: _total(kind)})
             term = _given(each.term, known | {Rows.VALUE: _value(kind)})
             passes = (Pass(_value(kind), term, each.combine, Accumulator(kind)),)
@@ -143,6 +144,7 @@ class Passes(Strategy):
         )
 
     def _shuffles(self, device: DeviceInfo) -> bool:
+        """Whether a team reduces by warp shuffles."""
         fills_sub_groups = device.sub_group_size > 1 and self.team * self.teams % device.sub_group_size == 0
         return device.has(PTX) and fills_sub_groups and not self.across
 
@@ -151,7 +153,7 @@ class _Walk:
     """How the loop goes through a problem. The lanes' axis is cut into regular runs, so that no vector spans two.
 
     `outer` numbers the runs, and `inner` counts within one. An item takes `steps` along its part of a row. The first
-    `whole_steps` lie inside the row, and the first `looped_steps` of those fill the unrolled loop.
+    `whole_steps` are inside the row, and the first `looped_steps` of those fill the unrolled loop.
     """
 
     def __init__(self, tile: Passes, problem: Rows) -> None:

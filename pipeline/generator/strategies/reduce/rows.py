@@ -1,4 +1,4 @@
-"""Softmax, the norms and reductions. Which way a vector's lanes go depends on how the rows lie in memory."""
+"""Softmax, the norms and reductions. Which way a vector's lanes go depends on which axis is contiguous."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -83,7 +83,7 @@ class _Oriented(Passes):
 
 @dataclass(frozen=True)
 class AlongRows(_Oriented):
-    """For rows whose elements lie together."""
+    """For a reduction along the contiguous axis."""
 
     name = "along_rows"
     across = False
@@ -109,7 +109,7 @@ class AlongRows(_Oriented):
 
 @dataclass(frozen=True)
 class AcrossRows(_Oriented):
-    """For rows along a leading or middle axis, and for very short ones."""
+    """For a reduction along a strided axis, and for very short rows."""
 
     name = "across_rows"
     across = True
@@ -135,7 +135,7 @@ class AcrossRows(_Oriented):
 
 
 def _run(problem: Rows, var: Var) -> int:
-    """How many values of `var` lie together."""
+    """How many values of `var` are contiguous."""
     return regular_run(problem, var) if operands.runs_along(problem.element, var) else 1
 
 

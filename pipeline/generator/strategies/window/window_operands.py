@@ -56,7 +56,7 @@ def fits_words(window: Window, device: DeviceInfo) -> bool:
         and (dot.terms, dot.lanes or WORD) == (WORD, WORD)
         and dot.signed in (None, _signs(found[0], weight))
         and window.tap_y.size * window.tap_x.size <= _MOST_TAPS_IN_WORDS
-        and operands.lies_in_units(found[0], found[0].dtype, window.patches.channel, WORD)
+        and operands.is_vectorizable(found[0], found[0].dtype, window.patches.channel, WORD)
     )
 
 

@@ -156,7 +156,7 @@ class Windows(Strategy):
         """Returns the names of those that read pixels."""
         patches, (vertical, horizontal) = window.patches, self._reaches(window)
         image, row, channel = patches.image, window.row, patches.channel
-        # A pixel lies in the padded row `y`, and `shift` pixels to the right of where the column's window starts.
+        # A pixel is in the padded row `y`, and `shift` pixels to the right of where the column's window starts.
         y = Var("y", vertical.pixels(round_up(row.size, self.rows)))
         shift = Var("shift", horizontal.pixels(horizontal.outputs - horizontal.step + 1))
         column = replace(window.column, size=round_up(window.column.size, horizontal.step))

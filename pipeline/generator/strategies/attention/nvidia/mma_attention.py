@@ -1,4 +1,4 @@
-"""f16 attention on the tensor cores of any NVIDIA card from Ampere on: mma.sync."""
+"""FlashAttention in f16 or bf16 on the tensor cores of any NVIDIA card from Ampere on: mma.sync, fed by cp.async."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -36,7 +36,7 @@ _WARPS_PER_UNIT = 8
 
 @dataclass(frozen=True)
 class MmaAttention(BlockedAttention):
-    """Each warp keeps `warp_rows` rows in its registers. With one of `stages`, k and v are fetched in turns."""
+    """Each warp keeps `warp_rows` rows in its registers. Two `stages` double-buffer k and v; one alternates them."""
 
     name = "mma_attention"
     rounds_operands = True
@@ -85,7 +85,7 @@ class MmaAttention(BlockedAttention):
         )
 
     def _duration(self, problem: Folded, rate: float, device: DeviceInfo) -> float:
-        """A model of the busiest multiprocessor, in scores. One warp alone takes as long as two."""
+        """A model of the busiest SM, in scores. One warp alone takes as long as two."""
         keys = round_up(ceil_div(problem.key.size, self.parts), self.block_keys) + 64
         groups = max(ceil_div(self.groups(problem), device.compute_units), 2 / self.warps)
         return groups * self.block_rows * keys / rate + 16384 * (self.parts > 1)
@@ -98,7 +98,7 @@ class MmaAttention(BlockedAttention):
         self.load(builder, problem, "q", 2, _FRAGMENT)
         sides = []
         for name, operand, along in (("k", problem.k, problem.depth), ("v", problem.v, problem.column)):
-            is_aligned = operands.lies_in_units(operand, dtype, along, _CHUNK) and not operand.bounds
+            is_aligned = operands.is_vectorizable(operand, dtype, along, _CHUNK) and not operand.bounds
             reads = ceil_div(problem.row.size, self.block_rows)
             need = Need(problem.layout(name, dtype, _CHUNK), is_aligned, reads, copies_asynchronously=True)
             staged = stage.operand(name, operand, need)

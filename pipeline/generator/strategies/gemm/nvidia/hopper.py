@@ -1,4 +1,4 @@
-"""f16 and 8-bit products on Hopper's tensor cores: wgmma, fed by the copy engine (TMA)."""
+"""f16, bf16 and 8-bit GEMM on Hopper's tensor cores: a persistent, warp-specialized kernel of wgmma, fed by TMA."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -19,13 +19,13 @@ from ....staging.layouts import FragmentRows
 from ....staging.stage import Need, Stage
 from .. import integers, split_k
 from . import tensor_cores, tensor_maps
-from .pixel_boxes import PixelBoxes
-from .tensor_cores import Matrices, MatrixUnit
+from .implicit_gemm import ImplicitGemm
+from .tensor_cores import Matrices, TensorCoreGemm
 from .tensor_maps import STEP_BYTES
 
 _SHARED_BYTES = 227 * 1024
 _OTHER_SHARED_BYTES = 2048
-"""For alignment, two descriptors and the barriers."""
+"""For alignment, two TMA descriptors and the mbarriers."""
 _BLOCKS = (
     *((64, columns) for columns in (128, 96, 64, 32)),
     *((128, columns) for columns in (256, 224, 192, 160, 128, 96, 64)),
@@ -36,8 +36,8 @@ _TALL_BLOCKS = ((192, 64), (256, 32), (256, 64), (256, 128))
 
 
 @dataclass(frozen=True)
-class Hopper(MatrixUnit):
-    """Each multiprocessor takes blocks in turn, over one of `parts` stretches of K."""
+class Hopper(TensorCoreGemm):
+    """Each SM takes blocks in turn, over one of `parts` splits of K, through a pipeline of `stages`."""
 
     name = "hopper"
     stages: int
@@ -53,10 +53,10 @@ class Hopper(MatrixUnit):
         return cls(block_m, block_n, min(stages, 16), parts)
 
     @classmethod
-    def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
-        boxes = PixelBoxes.of(problem)
+    def for_gemm(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
+        boxes = ImplicitGemm.of(problem)
         steps = boxes.steps if boxes else ceil_div(problem.k.size * dtypes[0].itemsize, STEP_BYTES)
-        rhs = _rhs_as_it_lies(problem, dtypes[1])
+        rhs = _rhs_in_place(problem, dtypes[1])
         found = []
         for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(boxes):
             if not (rhs and rhs.is_transposed and columns % 64):
@@ -73,11 +73,11 @@ class Hopper(MatrixUnit):
         return sorted(legal, key=lambda tile: tile._cycles(problem, steps, device))
 
     def blocks_m(self, problem: Contraction) -> int:
-        boxes = PixelBoxes.of(problem)
+        boxes = ImplicitGemm.of(problem)
         return boxes.blocks(self.block_m) if boxes else super().blocks_m(problem)
 
     def _cycles(self, problem: Contraction, steps: int, device: DeviceInfo) -> float:
-        """A model of the busiest multiprocessor: a step waits for the tensor cores or for the L2 cache."""
+        """A model of the busiest SM: a step waits for the tensor cores or for the L2 cache."""
         area = self.block_m * self.block_n
         fetched = (min(self.block_m, problem.m.size) + min(self.block_n, problem.n.size)) * STEP_BYTES
         step = max(area / 32 + fetched / 400, fetched / 44, 160)
@@ -88,7 +88,7 @@ class Hopper(MatrixUnit):
     def launches(self, computation: Contraction, stage: Stage) -> list[Launch]:
         dtypes = tensor_cores.operand_dtypes(computation)
         assert dtypes
-        boxes = PixelBoxes.of(computation)
+        boxes = ImplicitGemm.of(computation)
         problem = integers.without_zero_points(boxes.staged(stage) if boxes else computation, stage)
         split = split_k.split_sum(problem, self.parts, stage)
         batch, m, n, stores = problem.batch, problem.m, problem.n, split.stores
@@ -96,16 +96,16 @@ class Hopper(MatrixUnit):
             problem, lhs = boxes.mapped(problem, self.block_m)
             m, stores = boxes.in_box_order(stores, self.block_m)
         else:
-            lying = _as_it_lies(problem.lhs, dtypes[0], m, problem.k)
-            left = _staged("lhs", problem.lhs, lying, FragmentRows(batch, m, problem.k, dtypes[0]), stage)
+            given = _in_place(problem.lhs, dtypes[0], m, problem.k)
+            left = _staged("lhs", problem.lhs, given, FragmentRows(batch, m, problem.k, dtypes[0]), stage)
             lhs = tensor_maps.of_matrices(left, self.block_m)
         k = problem.k
-        lying = None if problem.patches else _as_it_lies(problem.rhs, dtypes[1], n, k)
-        lying = None if lying and lying.is_transposed and self.block_n % 64 else lying
+        given = None if problem.patches else _in_place(problem.rhs, dtypes[1], n, k)
+        given = None if given and given.is_transposed and self.block_n % 64 else given
         # Shuffled rows give the epilogue wider stores. All of a weight's readers can take them unshuffled.
         lanes = 2 if stage.is_unpacked(problem.rhs) else tensor_cores.result_lanes(stores, n, self.block_n)
-        right = _staged("rhs", problem.rhs, lying, FragmentRows(batch, n, k, dtypes[1], lanes), stage)
-        lanes = 2 if right is lying else lanes
+        right = _staged("rhs", problem.rhs, given, FragmentRows(batch, n, k, dtypes[1], lanes), stage)
+        lanes = 2 if right is given else lanes
         groups = min(self.blocks(computation) * self.parts, stage.device.compute_units)
         builder = stage.builder()
         builder.require(HOPPER)
@@ -130,19 +130,19 @@ class Hopper(MatrixUnit):
         return [replace(main, ptx_target="sm_90a"), *split.launches]
 
 
-def _staged(name: str, operand: Expr, lying: Matrices | None, layout: FragmentRows, stage: Stage) -> Matrices:
-    staged = stage.operand(name, operand, Need(layout, bool(lying), packs_constants=name == "rhs"))
-    return lying if lying and staged.way is Way.IN_PLACE else tensor_cores.as_stored(staged.load, layout.batch)
+def _staged(name: str, operand: Expr, given: Matrices | None, layout: FragmentRows, stage: Stage) -> Matrices:
+    staged = stage.operand(name, operand, Need(layout, bool(given), packs_constants=name == "rhs"))
+    return given if given and staged.way is Way.IN_PLACE else tensor_cores.as_stored(staged.load, layout.batch)
 
 
-def _as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
-    """Only f16 can be transposed on its way into the tensor cores."""
-    matrices = tensor_cores.as_it_lies(operand, dtype, kept, k)
+def _in_place(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
+    """wgmma takes an MN-major operand only in 16-bit floats."""
+    matrices = tensor_cores.in_place(operand, dtype, kept, k)
     return matrices if matrices and (dtype.is_float or not matrices.is_transposed) else None
 
 
-def _rhs_as_it_lies(problem: Contraction, dtype: DType) -> Matrices | None:
+def _rhs_in_place(problem: Contraction, dtype: DType) -> Matrices | None:
     """None for a constant, which staging packs."""
     return (
-        None if problem.patches or expr.is_const(problem.rhs) else _as_it_lies(problem.rhs, dtype, problem.n, problem.k)
+        None if problem.patches or expr.is_const(problem.rhs) else _in_place(problem.rhs, dtype, problem.n, problem.k)
     )

@@ -1,4 +1,4 @@
-"""f16 and 8-bit products on the tensor cores of any NVIDIA card from Ampere on: mma.sync."""
+"""f16, bf16 and 8-bit GEMM on the tensor cores of any NVIDIA card from Ampere on: mma.sync, fed by cp.async."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -20,7 +20,7 @@ from ....staging.layouts import FragmentRows
 from ....staging.stage import Need, Stage
 from .. import integers, split_k
 from . import tensor_cores
-from .tensor_cores import MatrixUnit
+from .tensor_cores import TensorCoreGemm
 
 _STEP_BYTES = 64
 _CHUNK_BYTES = 16
@@ -36,8 +36,8 @@ _TILES = {
 
 
 @dataclass(frozen=True)
-class Mma(MatrixUnit):
-    """Each warp computes `warp_m` x `warp_n` of a block's results."""
+class Mma(TensorCoreGemm):
+    """Each warp computes `warp_m` x `warp_n` of a block's results, through a pipeline of `stages`."""
 
     name = "mma"
     warp_m: int
@@ -54,7 +54,7 @@ class Mma(MatrixUnit):
         return (block_m + block_n) * _STEP_BYTES
 
     @classmethod
-    def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
+    def for_gemm(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
         itemsize = dtypes[0].itemsize
         steps = ceil_div(convolution.padded_terms(problem, _CHUNK_BYTES // itemsize) * itemsize, _STEP_BYTES)
         found = {
@@ -73,7 +73,7 @@ class Mma(MatrixUnit):
         return sorted(legal, key=lambda tile: tile._cycles(problem, steps, found[tile], device))
 
     def _cycles(self, problem: Contraction, steps: int, rate: float, device: DeviceInfo) -> float:
-        """A model of the busiest multiprocessor. With little to do, a step takes its share of the memory's latency."""
+        """A model of the busiest SM. With little to do, a step takes its share of the memory's latency."""
         groups = ceil_div(self.blocks(problem) * self.parts, device.compute_units)
         step = max(groups * self.block_m * self.block_n / (32 * rate), 900 / (self.stages - 1))
         return (ceil_div(steps, self.parts) + 4) * step + tensor_cores.split_cycles(problem, self.parts, device)
@@ -95,7 +95,7 @@ class Mma(MatrixUnit):
         ):
             need = Need(
                 FragmentRows(batch, kept, k, dtype),
-                operands.lies_in_units(operand, dtype, k, chunk),
+                operands.is_vectorizable(operand, dtype, k, chunk),
                 hook_reads=repeats if operands.runs_along(operand, k) else None,
                 copies_asynchronously=True,
             )

@@ -1,4 +1,4 @@
-"""What the two tensor-core strategies share: the operands that they take, and how those must lie."""
+"""What the two tensor-core strategies share: the operands that they take, and their layouts."""
 
 import math
 from abc import abstractmethod
@@ -21,7 +21,7 @@ PARTS = (1, 2, 3, 4, 6, 8, 12, 16)
 
 
 @dataclass(frozen=True)
-class MatrixUnit(Strategy):
+class TensorCoreGemm(Strategy):
     """A work-group computes `block_m` x `block_n` results at a time."""
 
     rounds_operands = True
@@ -50,12 +50,12 @@ class MatrixUnit(Strategy):
     @classmethod
     def candidates(cls, computation: Contraction, device: DeviceInfo) -> Sequence[Self]:
         if dtypes := operand_dtypes(computation):
-            return cls.for_product(computation, dtypes, device)
+            return cls.for_gemm(computation, dtypes, device)
         return []
 
     @classmethod
     @abstractmethod
-    def for_product(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> Sequence[Self]: ...
+    def for_gemm(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> Sequence[Self]: ...
 
     def blocks_m(self, problem: Contraction) -> int:
         return ceil_div(problem.m.size, self.block_m)
@@ -65,7 +65,7 @@ class MatrixUnit(Strategy):
 
 
 def operand_dtypes(problem: Contraction) -> tuple[DType, DType] | None:
-    """None if a matrix unit would lose precision."""
+    """None if tensor cores would lose precision."""
     if problem.quantized:
         return problem.quantized[0].dtype, problem.quantized[1].dtype
     return (problem.narrow, problem.narrow) if problem.narrow else None
@@ -83,14 +83,14 @@ def result_lanes(stores: tuple[Store, ...], n: Var, columns: int) -> int:
 
 
 def split_cycles(problem: Contraction, parts: int, device: DeviceInfo) -> float:
-    """The second launch, and the partial sums' way through the L2 cache."""
+    """Split-K's second launch, and the partial sums' way through the L2 cache."""
     results = problem.batch.size * problem.m.size * problem.n.size
     return 0 if parts == 1 else 12_000 + results * parts * 8 / (24 * device.compute_units)
 
 
 @dataclass(frozen=True)
 class Matrices:
-    """Matrices in rows that a copy engine can read. A batch's begins at `start` + `number` * `spacing` elements."""
+    """Matrices in rows that TMA or cp.async can read. A batch's begins at `start` + `number` * `spacing` elements."""
 
     tensor: Tensor
     rows: int
@@ -100,13 +100,13 @@ class Matrices:
     spacing: int
     start: int = 0
     is_transposed: bool = False
-    """Rows are values of K, and not of the kept axis."""
+    """MN-major, where the default is K-major."""
 
     def element(self, row: Var, column: Var) -> Load:
         return expr.load(self.tensor, self.number * self.spacing + row.index * self.pitch + column.index + self.start)
 
 
-def as_it_lies(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
+def in_place(operand: Expr, dtype: DType, kept: Var, k: Var) -> Matrices | None:
     if not isinstance(operand, Load) or operand.bounds or operand.dtype is not dtype:
         return None
     unit, corner = ROW_ALIGNMENT // dtype.itemsize, operand.offset.substitute({kept: Index(), k: Index()})

@@ -1,6 +1,6 @@
-"""How Hopper's copy engine sees an operand: a tensor of up to five axes, from which it copies boxes.
+"""TMA descriptors (CUtensorMap): an operand as a tensor of up to five axes, from which TMA copies boxes.
 
-A box has one step of K innermost. Whatever lies outside the tensor reads as zero, which pads an image for free.
+A box has one step of K innermost. Whatever is out of bounds reads as zero, which pads an image for free.
 """
 
 import math
@@ -50,10 +50,10 @@ class TensorMap:
 
 
 def of_matrices(matrices: Matrices, block: int) -> TensorMap:
-    """For `block` rows from `first`. A transposed operand takes several boxes, each one step wide."""
+    """For `block` rows from `first`. An MN-major operand takes several boxes, each one step wide."""
     step = STEP_BYTES // matrices.tensor.dtype.itemsize
     first, k = (Var(name, matrices.rows + matrices.columns).index for name in ("first", "k"))
-    # Filling the rest of a block with zeros takes time. Whatever lies there only reaches results past the edge.
+    # Filling the rest of a block with zeros takes time. Whatever is there only reaches results past the edge.
     rows = step if matrices.is_transposed else min(block, matrices.rows)
     axes = (
         Axis(matrices.columns, 1, step),

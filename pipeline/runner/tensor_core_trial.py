@@ -1,4 +1,4 @@
-"""Finds which tensor-core strategies really work on a device, by running a small product with each."""
+"""Finds which tensor-core strategies really work on a device, by running a small GEMM with each."""
 
 from dataclasses import replace
 
@@ -25,7 +25,7 @@ _RESERVED_BYTES = 1024
 """Some of NVIDIA's compilers take a little local memory for themselves."""
 
 
-def with_matrix_units(context: Context, info: DeviceInfo) -> DeviceInfo:
+def with_tensor_cores(context: Context, info: DeviceInfo) -> DeviceInfo:
     """The route to wgmma is not a documented feature, so a driver may close it at any time.
 
     Each strategy is tried with as much local memory as it ever takes.

@@ -1,4 +1,4 @@
-"""A convolution's lhs for Hopper's copy engine, which reads the windows straight from the image.
+"""Implicit GEMM on Hopper: tiled TMA reads a convolution's windows straight from the image, with no im2col matrix.
 
 A block of results is a box of images, rows and columns. One tap of all its windows is the same box of pixels, moved
 by that tap, so each step of K is one copy. The results are then counted box by box, and not row by row.
@@ -24,7 +24,7 @@ from .tensor_maps import MOST_BOX, MOST_EVERY, STEP_BYTES, Axis, TensorMap
 
 
 @dataclass(frozen=True)
-class PixelBoxes:
+class ImplicitGemm:
     """K falls into runs, each filled up to whole steps. A run is one tap's channels.
 
     With few channels that would be mostly filling. The taps across a window are then `joined` into one run, for which
@@ -51,7 +51,7 @@ class PixelBoxes:
         unit, across = ROW_ALIGNMENT // self.dtype.itemsize, self.patches.across
         if not joined:
             return unit
-        # The strides are a window's step and the image's width. An image without padding may stay as it lies.
+        # The strides are a window's step and the image's width. An image without padding may stay in place.
         pixels = math.gcd(across.stride, convolution.bordered_size(across))
         return unit // math.gcd(unit, pixels if self.patches.is_padded else math.gcd(pixels, across.size))
 
