@@ -53,6 +53,8 @@ def check_request(computation: Computation) -> None:
     elif not isinstance(computation, (form := REGISTERED[name].form)):
         others = ", ".join(each.name for each in _serving(computation, with_vendors=True))
         fault = f"{name} is for {_FOLDERS[form][1]}, and this operator's kernel takes {others}"
+    elif (required := asked_for(computation)) != name:
+        fault = f"a tile or an image is for {required}, and strategy is {name}"
     elif objection := REGISTERED[name].objection(computation):
         fault = f"{name} {objection}"
     else:

@@ -80,6 +80,18 @@ def test_two_operators_of_one_kernel_must_agree():
         check_settings(plan_of(given).groups[0])
 
 
+def test_an_epilogue_can_ask_for_the_portable_tile():
+    plan = plan_of(asking(product(9, 9, 9, after="gelu"), "portable_tile"))
+    assert [kernel.strategy for kernel in generate(plan, built_in()["avx2"]).kernels] == ["portable_tile"]
+
+
+def test_an_epilogue_cannot_ask_for_another_strategy_than_a_tile_does():
+    given = asking(product(9, 9, 9, after="gelu"), "gpu_tiles")
+    given["ops"][0]["settings"] = {"m0": 2}
+    with pytest.raises(aclrun.WorkloadError, match="a tile or an image is for portable_tile"):
+        check_settings(plan_of(given).groups[0])
+
+
 def test_a_sketch_knows_the_strategies():
     sketch = aclrun.Sketch()
     x = sketch.tensor("x", shape=(8, 8))

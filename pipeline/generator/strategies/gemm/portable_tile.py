@@ -48,7 +48,7 @@ class PortableTile(Strategy):
 
     @classmethod
     def candidates(cls, computation: Contraction, device: DeviceInfo) -> list[Self]:
-        if not (device.is_mobile or cls.is_required(computation)):
+        if not (device.is_mobile or computation.strategy or cls.is_required(computation)):
             return []
         asked, lhs, rhs = computation.tile or TileRequest(), _packing(computation.lhs), _packing(computation.rhs)
         m, n, k = computation.m.size, computation.n.size, computation.k.size
