@@ -149,7 +149,8 @@ class Conv2d(_Convolving):
 
     def root(self, call: Call, read: Reader) -> Root:
         (x, w, *_), filters = call.inputs, self.filters(call)
-        if filters.channels == 1 < call.attributes["groups"] and not any(call.settings.values()):
+        asked = {str(value).lower() for value in call.settings.values() if value}
+        if filters.channels == 1 < call.attributes["groups"] and asked <= {"windows"}:
             return self._by_channel(call, read, lambda y, x, channel: from_nhwc(call, (channel, y, x, Index())))
         down, across = self._slides(call)
         pixel = images.pixel_coordinates(call)

@@ -92,6 +92,12 @@ def test_an_epilogue_cannot_ask_for_another_strategy_than_a_tile_does():
         check_settings(plan_of(given).groups[0])
 
 
+def test_a_depthwise_conv2d_can_ask_for_its_usual_strategy():
+    given = workload({"x": tensor(1, 8, 8, 8), "w": tensor(8, 3, 3, 1)}, op("conv2d", "x", "w", groups=8))
+    program = generate(plan_of(asking(given, "windows")), built_in()["gpu"])
+    assert [kernel.strategy for kernel in program.kernels] == ["windows"]
+
+
 def test_a_sketch_knows_the_strategies():
     sketch = aclrun.Sketch()
     x = sketch.tensor("x", shape=(8, 8))
