@@ -2,14 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+# Tests differ in length a thousandfold, so an idle process takes over from a busy one.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test lint device
+.PHONY: demo quick test lint device
 
 demo: device
 	$(BIN)/aclrun workloads/dense.yaml
 
-test: lint device
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+quick: $(VENV)/.installed-dev
+	$(PYTEST) --quick
+
+test: lint quick device
+	$(PYTEST) -m 'device or slow'
 	$(BIN)/aclrun workloads/ --exclude-tag hub --timeout 300
 
 lint: $(VENV)/.installed-dev

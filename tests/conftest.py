@@ -7,6 +7,7 @@ from aclrun.core.errors import NoDeviceError
 from aclrun.runner.discovery import select
 
 pytest.register_assert_rewrite("tests.support")
+pytest_plugins = ["tests.support.tiers"]
 
 settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]

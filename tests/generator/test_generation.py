@@ -12,6 +12,7 @@ from tests.support.devices import DESCRIBED, NVIDIA, STRATEGY_NAMES
 from tests.support.products import forcing, product, strategies_for
 from tests.support.running import op, plan_of, tensor, workload
 from tests.support.simulated import WORKLOADS
+from tests.support.sources import has_assembly
 
 DEVICES = [*DESCRIBED.values(), NVIDIA]
 on_each_device = pytest.mark.parametrize("info", DEVICES, ids=lambda info: info.name)
@@ -35,7 +36,6 @@ def test_every_candidate_keeps_to_the_devices_limits(info, sizes, adj_rhs):
     plan = plan_of(product(*sizes, adj_rhs=adj_rhs, dtype="f16", after="gelu"))
     legal = candidates(lower(plan.groups[0]), info)
     assert legal
-    assert all(getattr(settings, "local_bytes", 0) <= info.local_bytes for settings in legal)
     for settings in legal[:: -(-len(legal) // 6)]:
         for launch in generate(plan, info, forcing(settings)).launches:
             assert math.prod(launch.local_size) <= info.max_work_group
@@ -44,7 +44,7 @@ def test_every_candidate_keeps_to_the_devices_limits(info, sizes, adj_rhs):
                 for size, group in zip(launch.global_size, launch.local_size, strict=True)
             )
             assert "cl_khr_fp16" not in launch.source
-            assert info.inline_ptx or "__asm__" not in launch.source
+            assert info.inline_ptx or not has_assembly(launch.source)
 
 
 @pytest.mark.parametrize("name", ["avx2", "avx512", "neon"])

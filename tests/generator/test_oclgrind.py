@@ -3,9 +3,14 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.devices import NVIDIA, STRATEGY_NAMES
 from tests.support.front_end import ROOT
+from tests.support.simulated import SPLITTING
 from tests.support.tools import tool
+
+pytestmark = pytest.mark.device
 
 
 def simulate(job):
@@ -31,4 +36,5 @@ def test_every_plain_strategy_is_clean():
         done = simulate(described)
         assert not done.stderr, done.stderr[:3000]
         ran.update(done.stdout.split())
-    assert ran == STRATEGY_NAMES - {*NVIDIA.matrix_units, "mma_attention"}
+    plain = STRATEGY_NAMES - {*NVIDIA.matrix_units, "mma_attention"}
+    assert ran == plain | {f"split_{name}" for name in SPLITTING}

@@ -27,6 +27,7 @@ for _lanes in (2, 4, 8, 16):
     _SHIMS += f"#define vstore{_lanes}(v, at, p) ((p)[at] = (v).x)\n"
     _SHIMS += f"#define vload_half{_lanes}(at, p) ((float{_lanes})(vload_half(at, p)))\n"
     _SHIMS += f"#define vstore_half{_lanes}(v, at, p) vstore_half((v).x, at, p)\n"
+    _SHIMS += f"#define vloada_half{_lanes} vload_half{_lanes}\n#define vstorea_half{_lanes} vstore_half{_lanes}\n"
 
 
 def _ptxas():

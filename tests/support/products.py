@@ -135,7 +135,9 @@ def check_every_tile(device, strategy):
     givens = [product(263, 271, 67, adj_lhs=bool(n & 1), adj_rhs=bool(n & 2), after="relu") for n in range(4)]
     checked = 0
     for turn, given in enumerate(givens):
-        unsplit = [found for found in serving(strategy, given, device.info) if getattr(found, "parts", 1) == 1]
+        unsplit = serving(strategy, given, device.info)
+        if strategy != "cpu_blocks":
+            unsplit = [found for found in unsplit if found.parts == 1]
         for settings in sorted(unsplit, key=repr)[turn :: len(givens)]:
             verified(given, device, choose=forcing(settings))
             checked += 1

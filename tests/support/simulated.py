@@ -18,6 +18,9 @@ from .products import forcing, product
 from .rows import ROWS, norm, reduction, softmax
 from .running import op, tensor, workload
 
+SPLITTING = {"row_dots", "row_sums", "gpu_tiles", "along_rows", "across_rows", "gpu_attention"}
+"""The strategies for which one of the workloads is long enough to be split into `parts`."""
+
 FAULTY = """
 __kernel void run(__global const float *x, __global float *y) {
   __local float shared[4];
@@ -39,8 +42,8 @@ WORKLOADS = (
     workload({"x": tensor(7, 19, dtype="f16"), "b": tensor(19, dtype="f16")}, op("add", "x", "b"), op("gelu")),
     product(19, 35, 21, after="relu"),
     product(17, 18, 19, adj_lhs=True, adj_rhs=True, dtype="f16", batches=((2,), ()), before="cheap"),
-    product(2, 5, 2053, adj_rhs=True),
-    product(2, 5, 2053),
+    product(2, 5, 8209, adj_rhs=True),
+    product(2, 5, 8209),
     product(3, 37, 41),
     convolution((1, 5, 6, 9), 10, 3, pad=1, stride=[1, 2]),
     convolution((1, 7, 7, 3), 9, 3, ("u8", "s8"), layout="nchw", pad=1, input_zero_point=3),
@@ -69,11 +72,11 @@ def run_strategies(device):
         case = Trial("", given).case()
         plan, chosen = make_plan(build_graph(case)), {}
         for settings in candidates(lower(plan.groups[-1]), device.info):
-            chosen.setdefault((settings.name, getattr(settings, "parts", 1) > 1), settings)
-        for settings in chosen.values():
+            chosen.setdefault((settings.name, settings.name in SPLITTING and settings.parts > 1), settings)
+        for (_, is_split), settings in chosen.items():
             executable = Loaded(case, plan, device, choose=forcing(settings)).executable
             executable.run(executable.per_run)
-            print(*(kernel.strategy for kernel in executable.program.kernels))
+            print(*(kernel.strategy for kernel in executable.program.kernels), f"split_{settings.name}" * is_split)
 
 
 if __name__ == "__main__":

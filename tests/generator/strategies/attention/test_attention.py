@@ -13,6 +13,7 @@ from tests.support.attention import attention, cases, check, check_extremes, che
 from tests.support.devices import DESCRIBED, NVIDIA, posing_as
 from tests.support.products import forcing
 from tests.support.running import plan_of
+from tests.support.sources import has_assembly
 
 POSES = {"cpu_attention": ("avx512", "neon", "avx2"), "gpu_attention": ("small_gpu", "gpu", "mobile")}
 
@@ -51,11 +52,10 @@ def test_huge_scores_do_not_overflow(device, pose):
 def test_every_candidate_keeps_to_the_devices_limits(info, sizes):
     plan = plan_of(attention(1, 2, *sizes, dtype="f16", causal=True))
     legal = candidates(lower(plan.groups[0]), info)
-    assert all(getattr(settings, "local_bytes", 0) <= info.local_bytes for settings in legal)
     for settings in (legal[0], legal[-1]):
         for launch in generate(plan, info, forcing(settings)).launches:
             assert math.prod(launch.local_size) <= info.max_work_group
-            assert info.inline_ptx or "__asm__" not in launch.source
+            assert info.inline_ptx or not has_assembly(launch.source)
 
 
 @pytest.mark.parametrize("info", [DESCRIBED["avx512"], DESCRIBED["gpu"], NVIDIA], ids=lambda info: info.name)

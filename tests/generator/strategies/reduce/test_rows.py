@@ -14,6 +14,7 @@ from tests.support.devices import DESCRIBED, NVIDIA, posing_as
 from tests.support.products import forcing
 from tests.support.rows import LONG_ROWS, ROWS, norm, reduction, settings_for, softmax
 from tests.support.running import plan_of
+from tests.support.sources import has_assembly
 
 on_cpu_and_gpu = pytest.mark.parametrize("pose", ["avx2", "gpu"])
 on_each_device = pytest.mark.parametrize("info", [*DESCRIBED.values(), NVIDIA], ids=lambda info: info.name)
@@ -76,7 +77,7 @@ def test_every_candidate_keeps_to_the_devices_limits(info, given):
     for settings in settings_for(given, info):
         for launch in generate(plan_of(given), info, forcing(settings)).launches:
             assert math.prod(launch.local_size) <= info.max_work_group
-            assert info.inline_ptx or "__asm__" not in launch.source
+            assert info.inline_ptx or not has_assembly(launch.source)
         assert 4 * settings.team * settings.teams * (settings.lanes if settings.across else 1) <= info.local_bytes
         if settings.keeps:
             length = lower(plan_of(given).groups[0]).column.size * (settings.lanes if settings.across else 1)

@@ -1,0 +1,5 @@
+tensors:
+  x: {values: [-1, 2, 3, 4]}
+ops:
+  - {op: relu, in: x}
+expect: {values: {out: [9, 9, 9, 9]}}

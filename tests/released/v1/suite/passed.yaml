@@ -1,0 +1,4 @@
+tensors:
+  x: {values: [-1, 2, 3, 4]}
+ops:
+  - {op: relu, in: x}
