@@ -38,6 +38,7 @@ def test_the_public_names():
     assert all(getattr(aclrun, name).__name__ == name for name in dir(aclrun))
 
 
+@pytest.mark.device
 def test_inputs_left_out_keep_their_declared_data(model):
     first = model(x=np.array([10.0, 0, 20])[::2])["y"]
     assert model(w=[5, 6], unused=[1])["y"].tolist() == [-5, -6]
@@ -55,12 +56,14 @@ def test_inputs_left_out_keep_their_declared_data(model):
         ({"x": [7, 7], "unused": [-1]}, "-1 does not fit u8"),
     ],
 )
+@pytest.mark.device
 def test_a_bad_input_leaves_the_model_as_it_was(model, inputs, cause):
     with pytest.raises(aclrun.UsageError, match=cause):
         model(**inputs)
     assert model()["y"].tolist() == [-2, -3]
 
 
+@pytest.mark.device
 def test_threads_that_share_a_model_get_their_own_results(model):
     def wrong_results(value):
         return sum(model(x=[value, value])["y"].tolist() != [-2 * value, -3 * value] for _ in range(200))
@@ -70,6 +73,7 @@ def test_threads_that_share_a_model_get_their_own_results(model):
 
 
 @pytest.mark.parametrize("use", ["model()", "aclrun.compile(given)"])
+@pytest.mark.device
 def test_after_a_fork_it_raises_and_the_parent_goes_on(use):
     status, output = script(f"""
 import os, signal, sys, warnings, aclrun
@@ -86,6 +90,7 @@ print(os.wait()[1], model(x=[-1, 2, 3, 4])["out"].tolist())""")
     assert (status, output) == (0, "True\n0 [0.0, 2.0, 3.0, 4.0]\n")
 
 
+@pytest.mark.device
 def test_compile_works_in_a_pools_worker():
     status, output = script(f"""
 import multiprocessing, aclrun
@@ -96,12 +101,14 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert (status, output.splitlines()[0]) == (0, "[0.0, 2.0, 3.0, 4.0]")
 
 
+@pytest.mark.device
 def test_compile_needs_a_sweep_pinned():
     with pytest.raises(aclrun.UsageError, match="there are 2; pin M"):
         aclrun.compile(write(SWEPT))
     assert aclrun.compile("w.yaml", params={"M": np.int32(4)})(x=[-1, 2, -3, 4])["out"].tolist() == [0, 2, 0, 4]
 
 
+@pytest.mark.device
 def test_run_reports_invalid_cases_and_prints_nothing(capsys):
     np.save("x.npy", np.ones(4))
     report = aclrun.run([RELU, write(TENSORS)], inputs={"x": Path("x.npy")}, repeat=1)
@@ -167,6 +174,7 @@ def test_bad_arguments(workload, options, cause):
         aclrun.run(workload, **options)
 
 
+@pytest.mark.device
 def test_an_absent_device_raises():
     with pytest.raises(aclrun.NoDeviceError):
         aclrun.compile(RELU, device="abacus")

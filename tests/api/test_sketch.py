@@ -21,6 +21,7 @@ def started():
     return sketch, a, sketch.create_op("matmul", a, a)
 
 
+@pytest.mark.device
 def test_a_sketch_and_its_yaml_compute_the_same():
     sketch = aclrun.Sketch()
     x = sketch.tensor("1e5", shape=(2, 3), dtype=np.uint8)
@@ -109,6 +110,7 @@ def test_while_every_operator_validates_the_planner_makes_one_kernel(seed):
     assert plan_of(sketch).groups
 
 
+@pytest.mark.slow
 def test_a_long_sketch_plans_only_its_current_kernel_again(monkeypatch):
     sizes = []
     monkeypatch.setattr(sketch_module, "make_plan", lambda graph: sizes.append(len(graph.nodes)) or make_plan(graph))
@@ -160,6 +162,7 @@ def test_names_never_collide(started):
         sketch.output(product, "z")
 
 
+@pytest.mark.device
 def test_the_yaml_runs_from_another_folder_and_keeps_the_data_as_it_was_given():
     np.save("x.npy", np.ones(2, np.float32))
     sketch, values = aclrun.Sketch(), [1, 2]
@@ -168,6 +171,7 @@ def test_the_yaml_runs_from_another_folder_and_keeps_the_data_as_it_was_given():
     assert aclrun.compile(write(sketch.to_yaml(), "elsewhere/w.yaml"))()["out"].tolist() == [2, 3]
 
 
+@pytest.mark.device
 def test_an_input_called_out_asks_for_a_named_result():
     sketch = aclrun.Sketch()
     result = sketch.create_op("neg", sketch.tensor("out", values=[1, 2]))

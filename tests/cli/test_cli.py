@@ -48,6 +48,7 @@ def python(code):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+@pytest.mark.device
 def test_init_writes_the_main_example_once_and_its_command_runs_it(aclrun):
     status, out, _ = aclrun("init check")
     assert (status, Path("check").read_text()) == (0, (ROOT / "workloads/dense.yaml").read_text())
@@ -58,6 +59,7 @@ def test_init_writes_the_main_example_once_and_its_command_runs_it(aclrun):
     assert aclrun("init check").status == 2
 
 
+@pytest.mark.device
 def test_the_json_report(aclrun):
     write(SWEPT)
     assert aclrun("w.yaml --set M=4 --seed 3 --repeat 1 --no-fuse --json r.json").status == 0
@@ -71,6 +73,7 @@ def test_the_json_report(aclrun):
     assert kernel["ops"] == ["relu"]
 
 
+@pytest.mark.device
 def test_input_and_save(aclrun):
     write(TENSORS + "ops: [{op: relu, in: x, out: file}]")
     np.save("x.npy", [-1, 2, -3, 4])
@@ -79,6 +82,7 @@ def test_input_and_save(aclrun):
         assert repr(dict(saved)) == repr({"file": np.array([0, 2, 0, 4], "f4")})
 
 
+@pytest.mark.device
 def test_a_workloads_files_are_relative_to_it(aclrun):
     write("tensors: {x: {file: x.npy}}\n" + OPS + "expect: {values: {out: {file: y.npz, key: a}}}", "in/w.yaml")
     np.save("in/x.npy", [-1.0, 2, -3, 4])
@@ -86,6 +90,7 @@ def test_a_workloads_files_are_relative_to_it(aclrun):
     assert aclrun("in").status == 0
 
 
+@pytest.mark.device
 def test_a_failure_outranks_an_invalid_workload_and_says_how_to_repeat_it(aclrun):
     write(WRONG, "a b.yaml")
     write("[", "c.yml")
@@ -97,6 +102,7 @@ def test_a_failure_outranks_an_invalid_workload_and_says_how_to_repeat_it(aclrun
     assert [(case["status"], case["code"]) for case in report()["cases"]] == [("failed", None), ("invalid", "schema")]
 
 
+@pytest.mark.device
 def test_a_tolerance_replaces_the_bound(aclrun):
     write(WRONG.replace("{values", "{tolerance: {atol: 9}, values"))
     assert aclrun("w.yaml").status == 0
@@ -165,6 +171,7 @@ def test_a_mistake_that_a_sweeps_cases_share_is_printed_once(aclrun):
     ],
     ids=lambda text: ascii(text[:40]),
 )
+@pytest.mark.device
 def test_a_bad_command_runs_nothing_and_changes_nothing(aclrun, line, cause):
     write(SWEPT)
     status, out, err = aclrun(line)
@@ -195,6 +202,7 @@ def test_a_rewritten_file_keeps_its_links_and_permissions():
 
 
 @pytest.mark.parametrize(("text", "status"), [(TENSORS + OPS, 2), (WRONG, 1)])
+@pytest.mark.device
 def test_a_failed_write_costs_neither_the_other_file_nor_the_verdict(aclrun, monkeypatch, text, status):
     write(text)
     monkeypatch.setattr("aclrun.report.json_report.write_json", fill_the_disk)
@@ -204,6 +212,7 @@ def test_a_failed_write_costs_neither_the_other_file_nor_the_verdict(aclrun, mon
 
 
 @pytest.mark.parametrize("command", ["run", "plan", "emit"])
+@pytest.mark.device
 def test_users_text_stays_text(aclrun, command):
     name = "[red]\x1b[2J\n.yaml"
     write('tensors: {"\\e[2J*/": {shape: [4]}}\nops: [{op: relu, in: "\\e[2J*/"}]', name)
@@ -214,6 +223,7 @@ def test_users_text_stays_text(aclrun, command):
     assert command != "emit" or ("__kernel" in out and "2J" not in out)
 
 
+@pytest.mark.device
 def test_plan_says_why_neighbours_did_not_fuse(aclrun):
     write("tensors: {x: {shape: [8, 8]}}\nops: [{op: matmul, in: [x, x]}, {op: relu}, {op: matmul, in: [_, x]}]")
     assert all(text in aclrun("plan w.yaml").out for text in ("w.yaml: 2 kernels", "matmul relu", "not fused"))
@@ -224,6 +234,7 @@ def test_plan_says_why_neighbours_did_not_fuse(aclrun):
     ("line", "shown"),
     [("--version", "aclrun 0."), ("ops", "leaky_relu"), ("ops MatMul", "adj_rhs"), ("devices", "default")],
 )
+@pytest.mark.device
 def test_commands_that_inform(aclrun, line, shown):
     status, out, _ = aclrun(line)
     assert status == 0
@@ -242,6 +253,7 @@ def test_schema_prints_the_published_file(aclrun):
     assert aclrun("schema --report").out == (ROOT / "schemas/report.schema.json").read_text()
 
 
+@pytest.mark.device
 def test_a_device_that_matches_nothing_lists_those_there_are(aclrun, monkeypatch):
     write(TENSORS + OPS)
     status, _, err = aclrun("w.yaml --device abacus")
@@ -252,6 +264,7 @@ def test_a_device_that_matches_nothing_lists_those_there_are(aclrun, monkeypatch
 
 
 @pytest.mark.parametrize("line", ["w.yaml", "plan w.yaml", "devices"])
+@pytest.mark.device
 def test_with_no_device_it_says_what_to_install(aclrun, monkeypatch, line):
     write(TENSORS + OPS)
     # For the workers, which are new processes.

@@ -38,12 +38,14 @@ def files(in_empty_folder):  # noqa: F811
         "reduce reads.yaml -o reads.yaml",
     ],
 )
+@pytest.mark.device
 def test_a_command_refuses(line):
     before = contents()
     status, output = command(*line.split())
     assert (status, "would overwrite" in output, contents()) == (2, True, before), output
 
 
+@pytest.mark.device
 def test_run_refuses_and_still_replaces_its_own_results():
     with pytest.raises(aclrun.UsageError, match=r"would overwrite w\.npz"):
         aclrun.run("reads.yaml", save="w.npz")
@@ -52,6 +54,7 @@ def test_run_refuses_and_still_replaces_its_own_results():
 
 
 @pytest.mark.parametrize(("model", "weights"), [("m.onnx", "m.weights.safetensors"), ("m.yaml", "m.data")])
+@pytest.mark.device
 def test_import_spares_the_model_and_its_weights(model, weights):
     graph = "g (float[400] x) => (float[400] y) { y = Add(x, w) }"
     made = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 18]> {graph}')

@@ -45,6 +45,7 @@ def trials():
     return [random_trial(0, number, True) for number in range(300)]
 
 
+@pytest.mark.slow
 def test_random_workloads_use_every_operator_attribute_and_layout(trials):
     entries = [entry for trial in trials for entry in trial.workload["ops"]]
     assert {entry["op"] for entry in entries} == set(OPERATORS)
@@ -56,6 +57,7 @@ def test_random_workloads_use_every_operator_attribute_and_layout(trials):
     assert {"f32", "f16", "u8", "s8"} == {n.call.operands[0].dtype for n in nodes if n.operator.name == "conv2d"}
 
 
+@pytest.mark.slow
 def test_random_workloads_reach_every_strategy_and_put_views_around_roots(trials):
     reached, sides = set(), set()
     for trial, info in zip(trials, itertools.cycle([*DESCRIBED.values(), NVIDIA, NVIDIA]), strict=False):
@@ -86,6 +88,7 @@ def test_a_slice_of_fuzzing_finds_nothing(device):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.device
 def test_a_failure_is_saved_and_its_command_repeats_it():
     done = command("fuzz", "--cases", "1", "--timeout", "0.001", "-o", "found")
     assert (done.returncode, "timed out" in done.stdout) == (1, True), done.stdout + done.stderr
@@ -99,6 +102,7 @@ class Fatal(Trial):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
+@pytest.mark.device
 def test_a_crash_costs_only_its_own_case():
     given = workload({"x": tensor(4)}, op("relu", "x"))
     with isolated(None, 120) as workers:
@@ -150,6 +154,7 @@ def test_reduction_shrinks_images_with_their_attributes_and_drops_optional_opera
     assert sum(each.size for each in graph.inputs) <= 4
 
 
+@pytest.mark.device
 def test_the_command_reduces_the_failing_case_of_a_sweep():
     given = workload({"x": tensor(16)}, op("neg", "x"), op("$F"), sweep={"F": ["abs", "erf"]})
     write(to_text(given | {"expect": {"tolerance": {"atol": 1e-30}}}))

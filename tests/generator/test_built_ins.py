@@ -58,6 +58,7 @@ def test_a_wide_built_in_is_seen(call):
 
 
 @pytest.mark.parametrize("info", [ZEN_4, DESCRIBED["avx512"], DESCRIBED["gpu"]], ids=lambda info: info.name)
+@pytest.mark.slow
 def test_no_built_in_takes_or_gives_64_bytes(info):
     """On Zen 4, the embedded PoCL miscompiles every such call."""
     drawn = (make_plan(build_graph(random_trial(0, number, False).case())) for number in range(20))
@@ -67,6 +68,7 @@ def test_no_built_in_takes_or_gives_64_bytes(info):
 
 
 @pytest.mark.parametrize("name", ["avx512", "mobile"])
+@pytest.mark.slow
 def test_the_embedded_profile_gets_no_64_bit_integers(name):
     info = replace(DESCRIBED[name], has_int64=False)
     for source in sources([*elementwise_plans(), *map(plan_of, WORKLOADS[:5])], info):

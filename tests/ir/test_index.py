@@ -59,6 +59,7 @@ def indices(draw, depth=4):
 
 @settings(max_examples=600)
 @given(indices())
+@pytest.mark.slow
 def test_simplifying_keeps_every_value_and_the_range_holds_them(pair):
     index, values = pair
     assert np.array_equal(evaluate(index), values)
@@ -74,6 +75,7 @@ def test_the_generated_text_has_the_same_values(pair):
 
 @settings(max_examples=300)
 @given(indices(), indices(2), st.sampled_from(VARIABLES))
+@pytest.mark.slow
 def test_substitution_is_composition(outer, inner, var):
     replacement = (inner[0] + max(-inner[0].low, 0)) % var.size
     expected = evaluate(outer[0], GRID | {var: evaluate(replacement)})

@@ -115,6 +115,7 @@ def test_an_operator_that_no_output_needs_is_dropped_with_a_warning():
 
 
 @pytest.mark.parametrize("seed", range(60))
+@pytest.mark.slow
 def test_random_graphs_get_an_acyclic_plan_that_covers_them(seed):
     given = random_graph(seed, 400 if seed % 10 == 0 else seed, (2, 5, 5), matmuls=(0, 0.02, 0.25)[seed % 3])
     fused, apart = plan_of(given), plan_of(given, fuse=False)

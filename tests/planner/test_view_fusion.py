@@ -104,6 +104,7 @@ def test_expressions_do_not_grow_exponentially(first, step):
 
 
 @pytest.mark.parametrize("seed", range(45))
+@pytest.mark.slow
 def test_random_networks_get_a_sound_plan(seed):
     given = random_network(seed, 150 if seed % 10 == 0 else seed)
     fused, apart = plan_of(given), plan_of(given, fuse=False)

@@ -45,6 +45,7 @@ def test_the_readme_shows_the_main_example_and_lists_every_page():
     assert [page for page in PAGES if f"(docs/{page})" not in text_of("README.md")] == ["README.md"]
 
 
+@pytest.mark.device
 def test_the_python_examples_run():
     write((ROOT / "workloads/dense.yaml").read_text(), "workloads/dense.yaml")
     exec("\n".join(blocks("python.md", "python")), {})

@@ -6,6 +6,9 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 INSTALLED_AS = {"pipeline": "aclrun", "kernels": "aclrun/kernels", "schemas": "aclrun/schemas"}
 

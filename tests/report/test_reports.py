@@ -157,6 +157,7 @@ def listed(page):
     return [name.removesuffix(".yaml").removeprefix("s.yaml") for name in page.locator(".id:visible").all_inner_texts()]
 
 
+@pytest.mark.slow
 def test_the_page_sums_up_filters_and_sorts(show):
     page = show(REPORT)
     assert page.inner_text("h1") == "Failed"
@@ -176,6 +177,7 @@ def test_the_page_sums_up_filters_and_sorts(show):
     assert listed(page) == ["wrong"]
 
 
+@pytest.mark.slow
 def test_the_page_draws_graphs_heat_maps_and_plots(show):
     page = show(REPORT)
     wrong = page.locator("tbody[data-status=failed]")
@@ -189,6 +191,7 @@ def test_the_page_draws_graphs_heat_maps_and_plots(show):
     assert page.get_by_alt_text("Time over M").evaluate("image => image.naturalWidth") > 0
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_in_the_page(show):
     page = show(USERS_TEXT)
     for selector in (".id", ".message", ".command", ".heat b", "#summary b", ".passed-on"):
@@ -197,5 +200,6 @@ def test_users_text_stays_text_in_the_page(show):
     assert page.locator("img").evaluate("image => image.naturalWidth") > 0
 
 
+@pytest.mark.slow
 def test_an_empty_report_is_not_green(show):
     assert show(Report(device=None, cases=())).inner_text("h1") == "Nothing was run"

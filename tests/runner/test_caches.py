@@ -11,6 +11,7 @@ from tests.support.devices import other_than_pocl_5
 from tests.support.front_end import in_empty_folder, write  # noqa: F401
 from tests.support.suites import PASSING, command, finish, script, start
 
+pytestmark = pytest.mark.device
 COMPILE = "import aclrun; assert aclrun.compile('w.yaml')(x=[-1, 2, 3, 4])['out'].tolist() == [0, 2, 3, 4]"
 USES = {
     "run": lambda **variables: command("w.yaml", **variables),

@@ -46,6 +46,7 @@ cl.{function} = lambda *given: os.abort() if {condition} else real(*given)""")
     [("Kernel", "given[1] == 'run_relu'"), ("enqueue_nd_range_kernel", "given[1].function_name == 'run_relu'")],
     ids=["in the build", "at the first launch"],
 )
+@pytest.mark.device
 def test_a_compilers_crash_is_an_error_that_names_the_kernel(function, condition):
     write(PASSING)
     message = "the driver crashed on the kernel k1_relu: Aborted\n"
@@ -53,11 +54,13 @@ def test_a_compilers_crash_is_an_error_that_names_the_kernel(function, condition
     assert command("export", "w.yaml", "-o", "c", **aborting(function, condition)) == (1, f"aclrun: {message}")
 
 
+@pytest.mark.device
 def test_an_own_kernel_that_crashes_does_not_end_its_caller():
     write(CRASHING)
     assert script(COMPILE) == (0, "DeviceError the driver crashed on the kernel k1_k: Segmentation fault\n")
 
 
+@pytest.mark.device
 def test_a_crash_in_every_trial_leaves_no_device():
     write(PASSING)
     driver = aborting("Kernel", "True")
@@ -67,6 +70,7 @@ def test_a_crash_in_every_trial_leaves_no_device():
     assert (status, output.startswith("NoDeviceError no usable OpenCL device")) == (0, True), output
 
 
+@pytest.mark.device
 def test_a_device_whose_trial_crashes_is_passed_over():
     write(PASSING)
     driver = in_every_process("""
@@ -86,6 +90,7 @@ cl.Context = lambda devices: os.abort() if isinstance(devices[0], Crashing) else
     assert script(COMPILE, **driver) == (0, "[0.0, 2.0, 3.0, 4.0]\n")
 
 
+@pytest.mark.device
 def test_compile_leaves_no_building_to_the_first_call(tmp_path):
     write(PASSING)
     code = """

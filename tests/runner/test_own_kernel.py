@@ -39,6 +39,7 @@ def result_of(text):
     return run_case(case, select).result
 
 
+@pytest.mark.device
 def test_it_gets_an_intermediate_and_is_timed_beside_the_generated_kernel():
     result = result_of(SCALE)
     assert result.status is Status.PASSED, result.message
@@ -46,6 +47,7 @@ def test_it_gets_an_intermediate_and_is_timed_beside_the_generated_kernel():
     assert None not in (result.time_ms, result.generated_time_ms)
 
 
+@pytest.mark.device
 def test_a_model_runs_it_on_new_inputs():
     model = aclrun.compile(write(SCALE.replace("ONE: 1.0", "ONE: 2")))
     declared = model()["y"]
@@ -53,12 +55,14 @@ def test_a_model_runs_it_on_new_inputs():
     np.testing.assert_array_equal(model()["y"], declared)
 
 
+@pytest.mark.device
 def test_a_failure_names_the_lines_and_the_factor():
     message = result_of(SCALE.replace("ONE: 1.0", "ONE: 2")).message
     assert "k1_scale (w.yaml:6) disagrees" in message
     assert "2 times the expected value" in message
 
 
+@pytest.mark.device
 def test_it_may_stand_for_several_products_packed_operands_and_shapes():
     result = result_of("""
 tensors: {a: {shape: [4, 4]}, b: {shape: [4, 4]}, v: {shape: [4]}}
@@ -82,6 +86,7 @@ kernel:
     assert result.status is Status.PASSED, result.message
 
 
+@pytest.mark.device
 def test_a_build_error_points_at_the_users_lines():
     inline = result_of(SCALE.replace("* by *", "* bye *"))
     assert (inline.status, "w.yaml:12:40" in inline.message, "* bye *" in inline.message) == (Status.ERROR, True, True)
@@ -107,6 +112,7 @@ def test_a_build_error_points_at_the_users_lines():
         ("  entry:", "  file: k.cl\n  entry:", "schema", "either file or source"),
     ],
 )
+@pytest.mark.device
 def test_a_mistake_is_located(right, wrong, code, words):
     result = result_of(SCALE.replace(right, wrong))
     assert (result.status, result.code) == (Status.INVALID, code)

@@ -97,6 +97,7 @@ def test_a_damaged_or_foreign_baseline_is_refused(content):
         aclrun.run(write(PASSING), baseline=write(content, "b.json"))
 
 
+@pytest.mark.device
 def test_the_command_against_its_own_report():
     write("sweep: {CASE: [slower, faster, new]}\n" + PASSING.replace("[4]", "[2000000]"))
     assert command("w.yaml", "--json", "b.json")[0] == 0

@@ -22,6 +22,7 @@ from tests.support.front_end import in_empty_folder, write  # noqa: F401
 from tests.support.suites import CRASHING, INVALID, PASSING, environment, eventually, finish, read_cases, start
 from tests.support.tools import module
 
+pytestmark = pytest.mark.device
 distributed = module("distributed")
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

@@ -66,6 +66,7 @@ def job_of(text, **changes):
     return replace(Job(entry, True, 1, None, False, None, 1.2), **changes)
 
 
+@pytest.mark.device
 def test_each_kind_of_case_has_its_status_in_all_three_reports():
     for name, (text, _, _) in MIXED.items():
         write(text, name)
@@ -97,12 +98,14 @@ def test_each_kind_of_case_has_its_status_in_all_three_reports():
 
 
 @pytest.mark.parametrize(("text", "timeout"), [(CRASHING, "200"), (HANGING, "0.5")], ids=["crash", "hang"])
+@pytest.mark.device
 def test_a_crash_or_a_hang_can_be_a_known_failure(text, timeout):
     write(text + KNOWN)
     assert command("w.yaml", "--timeout", timeout, "--json", "r.json")[0] == 0
     assert statuses() == {"w.yaml": "xfailed"}
 
 
+@pytest.mark.device
 def test_fail_fast_stops_at_the_first_bad_case():
     for name, text in {"a.yaml": PASSING, "b.yaml": WRONG, "c.yaml": HANGING}.items():
         write(text, name)
@@ -118,6 +121,7 @@ def has_ended(process):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+@pytest.mark.device
 def test_an_interrupted_run_stops_its_workers_and_reports_what_ended(number, tmp_path):
     write(PASSING, "a.yaml")
     write(HANGING, "b.yaml")
@@ -149,6 +153,7 @@ def test_ctrl_c_while_the_workers_start_is_an_interrupted_run(monkeypatch):
 
 
 @pytest.mark.parametrize("words", ["run w.yaml", "fuzz --cases 50"])
+@pytest.mark.device
 def test_ctrl_c_as_a_worker_appears_gives_no_traceback(words):
     write(HANGING)
     run = start(*words.split())
@@ -157,6 +162,7 @@ def test_ctrl_c_as_a_worker_appears_gives_no_traceback(words):
     assert finish(run)[0] == 130
 
 
+@pytest.mark.device
 def test_damaged_tuning_records_are_a_bad_command():
     status, output = command(write(PASSING), ACLRUN_TUNING=write("{", "tuning.json"))
     assert (status, output.startswith("aclrun: cannot read the tuning records in tuning.json")) == (2, True), output
@@ -178,6 +184,7 @@ def test_a_crash_that_does_not_repeat_is_still_an_error(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.device
 def test_timing_waits_for_other_work_and_the_wait_is_no_time_out(tmp_path):
     worker = Supervisor(Setup(None, tmp_path, has_neighbours=True))
     with ThreadPoolExecutor() as threads:
@@ -212,6 +219,7 @@ def test_no_work_overlaps_a_turn_alone(tmp_path):
     assert overlaps == [set()] * 800
 
 
+@pytest.mark.slow
 def test_a_terminal_has_a_progress_bar():
     write("sweep: {M: [1, 2]}\n" + PASSING)
     ours, theirs = pty.openpty()
@@ -221,6 +229,7 @@ def test_a_terminal_has_a_progress_bar():
     os.close(theirs)
 
 
+@pytest.mark.device
 def test_run_works_from_a_script_without_a_main_guard():
     write("tags: [a]\nsweep: {M: [1, 2, 3]}\n" + PASSING)
     script = "import aclrun\nprint('start')\nprint(aclrun.run('.', tags='a', keyword='M=2', json='r.json').exit_code)"
@@ -253,12 +262,14 @@ def test_shards_part_the_cases_and_never_move_one():
     assert shards[0][:5] == [1, 7, 8, 13, 20]
 
 
+@pytest.mark.device
 def test_selecting_nothing_is_not_a_pass():
     write(PASSING)
     assert command(".", "--tag", "absent") == (2, "nothing was run: 1 deselected\n")
 
 
 @pytest.mark.parametrize(("growth", "processes"), [(-(2**40), 2), (2**40, 1)])
+@pytest.mark.device
 def test_a_process_is_replaced_once_it_has_grown(tmp_path, monkeypatch, growth, processes):
     monkeypatch.setattr("aclrun.workers.process._TASKS_TO_SETTLE", 2)
     monkeypatch.setattr("aclrun.workers.process._MOST_GROWTH", growth)

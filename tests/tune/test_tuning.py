@@ -162,6 +162,7 @@ def test_a_wrong_candidate_is_never_timed(device, monkeypatch):
         timing.time_pair(entry, None, problem_name(computation), best, candidate)
 
 
+@pytest.mark.device
 def test_a_worker_that_crashes_is_replaced():
     with isolated(None, 60) as workers:
         with pytest.raises(DeviceError, match="crashed"):
@@ -169,6 +170,7 @@ def test_a_worker_that_crashes_is_replaced():
         assert workers.call(abs, -3) == 3
 
 
+@pytest.mark.device
 def test_the_command_says_what_the_budget_left_out(file, tmp_path):
     (tmp_path / "w.yaml").write_text(json.dumps(SMALL))
     command = [sys.executable, "-m", "aclrun", "tune", str(tmp_path / "w.yaml"), "--budget", "0.001"]

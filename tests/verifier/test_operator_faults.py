@@ -230,6 +230,7 @@ def test_a_planted_fault_is_caught(name, fault):
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in ("8-bit depthwise", "resize")])
 @pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf, 3.4e38, -3.4e38, 1e20, 1e-42])
+@pytest.mark.slow
 def test_a_special_value_raises_no_false_alarm_and_leaves_the_rest_checked(name, special):
     kernel, given, _ = CASES[name]
     for operand, where in np.ndindex(len(given["tensors"]), 2):

@@ -138,6 +138,7 @@ def paths(value, path=()):
 
 
 @pytest.mark.parametrize("key", FULL)
+@pytest.mark.slow
 def test_no_stray_value_gives_a_traceback(key):
     assert result_of(json.dumps(FULL)).status == "passed"
     for *steps, last in (path for path in paths(FULL) if path[0] == key):

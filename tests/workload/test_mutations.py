@@ -3,6 +3,7 @@
 import copy
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -48,6 +49,7 @@ def check(read):
     st.randoms(use_true_random=True),
     st.lists(st.sampled_from(TOKENS) | st.text(max_size=3), min_size=1, max_size=3),
 )
+@pytest.mark.slow
 def test_damaged_text(text, random, insertions):
     for insertion in insertions:
         start = random.randrange(len(text) + 1)
@@ -64,6 +66,7 @@ def places(node):
 
 @settings(max_examples=400)
 @given(st.sampled_from(TEXTS), st.randoms(use_true_random=True), st.lists(VALUES, min_size=1, max_size=2))
+@pytest.mark.slow
 def test_damaged_structure(text, random, values):
     data = read_text(text, "").data
     for value in values:

@@ -130,6 +130,7 @@ _KEYS = _TEXT.filter(lambda key: key != "<<")
 
 
 @given(st.recursive(_SCALARS, lambda inner: st.lists(inner) | st.dictionaries(_KEYS, inner), max_leaves=4))
+@pytest.mark.slow
 def test_a_spelt_value_reads_back_as_itself(value):
     assert spell(value).isprintable()
     assert repr(read_text(spell(value), "").data) == repr(value)

@@ -148,6 +148,7 @@ def test_files_that_cannot_be_compared(files, message):
         ("import a.onnx -o m.yaml --keep-f32 a", 2, "--dtype"),
     ],
 )
+@pytest.mark.device
 def test_bad_commands(aclrun, line, status, message):
     workload("a.yaml")
     workload("bad.yaml", last="nag")
@@ -208,6 +209,7 @@ def test_the_suggested_nodes_mend_an_overflow(aclrun, device):
 @pytest.mark.parametrize(
     ("option", "reason"), [("--timeout 0.01", "timed out"), ("--device no-such-device", "no OpenCL device")]
 )
+@pytest.mark.device
 def test_a_check_that_cannot_end_leaves_the_import(aclrun, option, reason):
     onnx.save(model(ROWS, "y = Abs(x)"), "m.onnx")
     ran = aclrun(f"import m.onnx -o m.yaml {option}")

@@ -14,6 +14,7 @@ from tests.interop.onnx_import.onnx_nodes import on_device
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_random_graphs_give_onnx_runtimes_results(family):
     trials = [trial(seed, family) for seed in range(60 if family == "attention" else 20)]
     assert [each for each in trials if each.status in ("wrong", "crashed")] == []
@@ -54,6 +55,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_planted_fault_is_found(monkeypatch, fault):
     family, owner, name, planted = FAULTS[fault]
     (monkeypatch.setitem if owner is CONVERTERS else monkeypatch.setattr)(owner, name, planted)

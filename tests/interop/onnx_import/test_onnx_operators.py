@@ -39,6 +39,7 @@ def test_node_tests_on_the_device(cases, device, name):
     assert outcome(cases[f"test_{name}"]) == ("passed", "")
 
 
+@pytest.mark.slow
 def test_every_third_node_test_by_the_reference(cases):
     # Its tie in f32 is none in the reference's f64, so it is among those on the device.
     names = [name for name in sorted(cases) if "_expanded" not in name and name != "test_dynamicquantizelinear"]

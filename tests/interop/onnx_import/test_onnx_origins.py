@@ -13,6 +13,7 @@ from tests.support.onnx_models import by_onnx_runtime, by_rounded_reference
 
 
 @pytest.mark.parametrize("family", [family.__name__ for family in REWRITES])
+@pytest.mark.slow
 def test_named_results_equal_the_tensors_of_the_model(family):
     compared = 0
     for seed in range(12):

@@ -83,6 +83,7 @@ def test_tensor_cores_take_halves_whose_rows_fit_the_registers(dtype, depth, cho
 
 
 @pytest.mark.parametrize("name", ["primes", "views", "computed", "decoding"])
+@pytest.mark.slow
 def test_the_ptx_assembles_without_spills(name, tmp_path):
     (main,) = (each for each in kernel_of(cases("f16")[name], NVIDIA).launches if "mma.sync" in each.source)
     assert re.search(r"\b0 bytes spill stores", assemble(main, tmp_path)[1])

@@ -89,6 +89,7 @@ def test_an_nchw_graph_converts_at_its_edges_alone(info):
     "given", [HALVES["3x3"], HALVES["first layer"], HALVES["groups, dilated"], BYTE_CONVOLUTIONS["zero points"]]
 )
 @pytest.mark.parametrize(("strategy", "instruction"), [("hopper", "wgmma.mma_async"), ("mma", "mma.sync")])
+@pytest.mark.slow
 def test_the_ptx_assembles_without_spills(strategy, instruction, given, tmp_path):
     launches = generate(plan_of(with_strategy(given, strategy)), NVIDIA).launches
     (main,) = (launch for launch in launches if instruction in launch.source)

@@ -111,6 +111,7 @@ def test_the_verifier_passes_that_layer_without_a_fault(device):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "workloads/gemm").glob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.device
 def test_the_shipped_data_does_not_saturate_the_outputs(path):
     """An output that sits at a limit would hide a wrong sum."""
     for entry in every_entry(path, Overrides()):

@@ -27,6 +27,7 @@ def kernel_of(given, info=NVIDIA):
 
 @pytest.mark.parametrize("name", PRODUCTS)
 @pytest.mark.parametrize(("strategy", "instruction"), [("hopper", "wgmma.mma_async"), ("mma", "mma.sync")])
+@pytest.mark.slow
 def test_the_ptx_assembles_without_spills(strategy, instruction, name, tmp_path):
     (main,) = (
         each for each in kernel_of(with_strategy(PRODUCTS[name], strategy)).launches if instruction in each.source
@@ -70,6 +71,7 @@ def test_the_setting_names_every_product_strategy():
     assert set(tiles.STRATEGIES) == {name for info in (*DESCRIBED.values(), NVIDIA) for name in strategies_for(info)}
 
 
+@pytest.mark.device
 def test_a_device_without_the_strategy_skips_the_case():
     (case,) = aclrun.run(with_strategy(PRODUCTS["as it lies"], "HOPPER"), device="cpu").cases
     assert case.status == "skipped"
@@ -77,6 +79,7 @@ def test_a_device_without_the_strategy_skips_the_case():
 
 
 @pytest.mark.parametrize("strategy", ["hopper", "row_dots", "hoper"])
+@pytest.mark.device
 def test_a_strategy_that_does_not_serve_the_product_is_refused(strategy):
     (case,) = aclrun.run(with_strategy(product(64, 64, 64), strategy)).cases
     assert (case.status, case.code) == ("invalid", "setting")
