@@ -4,14 +4,12 @@ import pytest
 
 from aclrun.generator.generate import generate
 from aclrun.generator.problems import problem_name
-from aclrun.interop.c_export.description import read_description
 from aclrun.planner.lowering import lower
 from aclrun.runner.records import tuned_choice
+from aclrun.targets.descriptions import read_description
 from tests.released.samples import V1, lost, stored
 from tests.support.exports import command
 from tests.support.running import plan_of
-
-TOO_FEW_REGISTERS = pytest.mark.xfail(strict=True, reason="a description that is read is not completed for its vendor")
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +31,7 @@ def test_problems_keep_their_keys(plan):
     assert keys <= {problem_name(lower(group)) for group in plan.groups}
 
 
-@pytest.mark.parametrize("name", ["cpu", pytest.param("nvidia", marks=TOO_FEW_REGISTERS), "mobile"])
+@pytest.mark.parametrize("name", ["cpu", "nvidia", "mobile"])
 def test_records_are_still_chosen(plan, name, monkeypatch):
     monkeypatch.setenv("ACLRUN_TUNING", str(V1 / "tuning.json"))
     kernels = generate(plan, read_description(V1 / "devices" / f"{name}.json"), tuned_choice).kernels

@@ -6,10 +6,10 @@ import pytest
 import aclrun
 from aclrun.fuzz.trials import Variant, read_trials
 from aclrun.generator.generate import generate
-from aclrun.interop.c_export.description import read_description
 from aclrun.planner.fusion import make_plan
 from aclrun.planner.graph import build_graph
 from aclrun.suite.collection import every_entry
+from aclrun.targets.descriptions import read_description
 from aclrun.verifier.answers import known_answers
 from aclrun.verifier.reference import end_to_end
 from aclrun.workload.cases import Overrides
