@@ -7,16 +7,19 @@ from dataclasses import replace
 from ..core.errors import AclrunError, printable
 from ..interop.comparison.comparing import Request, compare_in_a_worker
 from ..interop.comparison.findings import Findings
+from ..ir.dtypes import DType
 from ..report.terminal import say, table
 from .compare import TOLERANCE, described, figure
 
 _COARSE_TOLERANCE = 2e-2
 """Narrow floats round, and in a quantized model two runtimes round some values to different steps."""
+_ROUNDINGS = 16
+"""So many pass too, in a float so coarse that they are more."""
 _MOST_LAYERS = 5
 _MOST_SUGGESTED = 3
 
 
-def checked(request: Request, timeout: float, is_coarse: bool) -> Findings | None:
+def checked(request: Request, timeout: float, is_coarse: bool, narrow: DType | None) -> Findings | None:
     """Raises nothing, since the import stands whatever happens here."""
     try:
         findings = compare_in_a_worker(replace(request, settled_within=0 if is_coarse else TOLERANCE), timeout)
@@ -26,6 +29,8 @@ def checked(request: Request, timeout: float, is_coarse: bool) -> Findings | Non
     for note in findings.notes:
         say(("warning: ", "yellow"), note)
     worst, tolerance = findings.worst_output, _COARSE_TOLERANCE if is_coarse else TOLERANCE
+    if narrow:
+        tolerance = max(tolerance, _ROUNDINGS * narrow.unit_roundoff)
     if worst.distance.ratio > tolerance:
         files = ["./" * str(path).startswith("-") + str(path) for path in (*request.workloads, request.model)]
         say(("warning: ", "yellow"), f"on default data, the workload differs from ONNX Runtime in {described(worst)}.")
@@ -45,8 +50,8 @@ def print_layers(findings: Findings) -> None:
         table([["the nodes that add most", "added"], *rows], right=[1], indent="  ")
 
 
-def suggest_f32(findings: Findings, kept: Collection[str], has_dtype: bool) -> None:
+def suggest_f32(findings: Findings, kept: Collection[str], unstated: DType | None) -> None:
     worst = [layer for layer in findings.layers[:_MOST_SUGGESTED] if layer.added >= findings.layers[0].added / 2]
     nodes = dict.fromkeys(node for layer in worst for node in layer.nodes if node and node not in kept)
     if words := [word for node in nodes for word in ("--keep-f32", node)]:
-        say("  To keep the worst in f32, add: ", "--dtype f16 " * (not has_dtype), shlex.join(words))
+        say("  To keep the worst in f32, add: ", f"--dtype {unstated} " if unstated else "", shlex.join(words))

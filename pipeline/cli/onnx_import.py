@@ -1,6 +1,5 @@
 """The command that turns an ONNX model into a workload."""
 
-from enum import StrEnum
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -12,11 +11,6 @@ from . import options
 from .compare import check_timeout
 
 
-class _Float(StrEnum):
-    F32 = "f32"
-    F16 = "f16"
-
-
 def import_model(
     model: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The model.")],
     output: Annotated[
@@ -25,7 +19,7 @@ def import_model(
     dims: Annotated[
         list[str] | None, typer.Option("--dim", metavar="NAME=SIZE", help="Fix a symbolic size. Repeatable.")
     ] = None,
-    dtype: Annotated[_Float | None, typer.Option(case_sensitive=False, help="Convert the floats to this.")] = None,
+    dtype: Annotated[str | None, typer.Option(metavar="FLOAT", help="Convert the floats to this, such as f16.")] = None,
     kept: Annotated[
         list[str] | None, typer.Option("--keep-f32", metavar="NODE", help="Exempt a node from --dtype. Repeatable.")
     ] = None,
@@ -37,18 +31,21 @@ def import_model(
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The limit for that comparison.")] = 300,
 ) -> None:
     """Turn an ONNX model into a workload, and compare the two."""
+    from ..ir.dtypes import FLOATS, DType, either_of
+
     check_timeout(timeout)
+    if dtype is not None and dtype.lower() not in FLOATS:
+        raise UsageError(f"--dtype takes {either_of(FLOATS)}, not '{dtype}'")
     if kept and not dtype:
         raise UsageError("--keep-f32 exempts nodes from --dtype, which is not given")
     sizes = {name: _size(name, text) for name, text in options.pairs("--dim", dims, at_last=True).items()}
     if not find_spec("onnx"):
         raise UsageError("import needs aclrun's `onnx` extra: pip install onnx")
     from ..interop.onnx_import import files
-    from ..ir.dtypes import DType
     from ..report.terminal import say
     from ..suite.session import run_command
 
-    summary = files.import_model(model, output, sizes, DType(dtype) if dtype else None, layers, kept or ())
+    summary = files.import_model(model, output, sizes, DType(dtype.lower()) if dtype else None, layers, kept or ())
     weights = f", with its weights in {summary.weights}" if summary.weights else ""
     say(f"Wrote {output}{weights}. Operators: {summary.operators}. Kernels: {summary.kernels}.")
     if layers:
@@ -58,12 +55,12 @@ def import_model(
         from ..interop.comparison.comparing import Request
         from .import_check import checked, print_layers, suggest_f32
 
-        is_coarse = summary.is_narrow or summary.was_narrow or summary.is_quantized
-        findings = checked(Request((output,), model, device), timeout, is_coarse)
+        is_coarse = bool(summary.narrow) or summary.was_narrow or summary.is_quantized
+        findings = checked(Request((output,), model, device), timeout, is_coarse, summary.narrow)
         if findings and is_coarse:
             print_layers(findings)
-        if findings and summary.is_narrow and not summary.is_quantized:
-            suggest_f32(findings, kept or (), has_dtype=bool(dtype))
+        if findings and summary.narrow and not summary.is_quantized:
+            suggest_f32(findings, kept or (), None if dtype else summary.narrow)
 
 
 def _size(name: str, text: str) -> int:

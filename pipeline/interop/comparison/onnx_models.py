@@ -14,6 +14,7 @@ from ...ir.dtypes import Array
 from ...ir.tensor import Shape
 from ..onnx_import import reading
 from ..onnx_import.naming import Names
+from .widening import widen
 
 _LARGE_BYTES = 2**20
 _PASSED_APART = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT8, TensorProto.UINT8)
@@ -23,6 +24,7 @@ class OnnxSide:
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self._model = reading.load(path)
+        widen(self._model)
         graph = self._model.graph
         weights = {each.name for each in graph.initializer}
         self.inputs = {each.name: each.type.tensor_type for each in graph.input if each.name not in weights}

@@ -36,7 +36,7 @@ class WorkloadSide:
         from ...runner.discovery import select
 
         given = {
-            name: replace(declared, make=inputs[name].astype(declared.tensor.dtype.numpy).copy)
+            name: replace(declared, make=declared.tensor.dtype.array_of(inputs[name]).copy)
             for name, declared in self.inputs.items()
             if name in inputs
         }

@@ -13,6 +13,7 @@ from ...ir.dtypes import DType
 from ...workload.writer import to_text
 from .conversion import convert
 from .layers import layers
+from .node import NARROW_ELEMENTS
 from .reading import load
 
 
@@ -22,10 +23,10 @@ class Summary:
     kernels: int
     weights: Path | None
     layers: int
-    is_narrow: bool
-    """Some of the workload's floats have fewer bits than f32."""
+    narrow: DType | None
+    """The coarsest of the workload's narrow floats."""
     was_narrow: bool
-    """Some of the model's do."""
+    """The model has one."""
     is_quantized: bool
 
 
@@ -65,12 +66,13 @@ def import_model(
         with replacing(path) as stream:
             stream.write(to_text(workload).encode())
     nodes = plan.graph.nodes
+    narrow = {node.result.dtype for node in nodes if node.result.dtype.is_narrow_float}
     return Summary(
         len(nodes),
         plan.kernel_count,
         weights_file if imported.weights else None,
         len(parts),
-        is_narrow=any(node.result.dtype.is_float and node.result.dtype is not DType.F32 for node in nodes),
+        narrow=max(narrow, key=lambda dtype: dtype.unit_roundoff, default=None),
         was_narrow=was_narrow,
         is_quantized=any(node.operator.name == "quantize" for node in nodes),
     )
@@ -81,4 +83,4 @@ def _has_narrow_floats(graph: onnx.GraphProto) -> bool:
     elements |= {
         each.i for node in graph.node if node.op_type == "Cast" for each in node.attribute if each.name == "to"
     }
-    return not elements.isdisjoint((onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16))
+    return not elements.isdisjoint(NARROW_ELEMENTS)

@@ -15,7 +15,7 @@ from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
 from ...ir.dtypes import Array
-from .node import fixed_shape
+from .node import NARROW_ELEMENTS, fixed_shape
 from .values import Unconvertible
 
 _RESHAPING = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
@@ -86,7 +86,8 @@ def _as_inferred(result: Array, described: onnx.TypeProto | None) -> Array:
     """numpy widens the results of some operators."""
     if (shape := fixed_shape(described)) not in (None, result.shape):
         raise Unconvertible(f"ONNX infers the shape {list(shape or ())}, and works out one of {list(result.shape)}")
-    if described and TensorProto.FLOAT <= (element := described.tensor_type.elem_type) <= TensorProto.UINT64:
+    element = described.tensor_type.elem_type if described else TensorProto.UNDEFINED
+    if TensorProto.FLOAT <= element <= TensorProto.UINT64 or element in NARROW_ELEMENTS:
         return result.astype(helper.tensor_dtype_to_np_dtype(element), copy=False)
     return result
 

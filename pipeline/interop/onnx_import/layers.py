@@ -79,7 +79,7 @@ def _labelled(tensor: Tensor) -> dict[str, Any]:
 def _data_like(array: Array, tensor: Tensor) -> Mapping[str, Any]:
     if tensor.dtype.is_float:
         # Without what a mask hides scores by: a range down to that would leave one key to count.
-        usual = array[np.abs(array) < min(-HIDING, float(np.finfo(tensor.dtype.numpy).max))]
+        usual = array[np.abs(array) < min(-HIDING, tensor.dtype.largest)]
         array = usual if usual.size else np.zeros(1)
     low, high = plain([array.min().item(), array.max().item()])
     return {"fill": low} if low == high else {"uniform": [low, high]}

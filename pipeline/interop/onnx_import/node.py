@@ -8,14 +8,17 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from ...ir.dtypes import Array, DType
+from ...ir.dtypes import NARROW_FLOATS, Array, DType
 from ...ir.tensor import Shape
 from . import build
 from .values import Unconvertible, Value
 
+NARROW_ELEMENTS: dict[int, DType] = {
+    getattr(TensorProto, each.traits.numpy_name.upper()): each for each in NARROW_FLOATS
+}
 _DTYPES: dict[int, DType] = {
     TensorProto.FLOAT: DType.F32,
-    TensorProto.FLOAT16: DType.F16,
+    **NARROW_ELEMENTS,
     TensorProto.INT8: DType.S8,
     TensorProto.UINT8: DType.U8,
     TensorProto.BOOL: DType.U8,
@@ -23,7 +26,7 @@ _DTYPES: dict[int, DType] = {
     TensorProto.INT32: DType.S32,
     TensorProto.INT64: DType.S32,
 }
-_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16)
+_FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, *NARROW_ELEMENTS)
 
 
 def dtype_of(element: int, floats: DType | None) -> DType:
@@ -33,6 +36,8 @@ def dtype_of(element: int, floats: DType | None) -> DType:
     if element not in _DTYPES:
         name = TensorProto.DataType.Name(element).lower() if element in TensorProto.DataType.values() else element
         raise Unconvertible(f"no dtype holds {name}" + "; --dtype f32 converts it" * (element in _FLOATS))
+    if element in NARROW_ELEMENTS and helper.tensor_dtype_to_np_dtype(element) != _DTYPES[element].numpy:
+        raise Unconvertible(f"onnx {onnx.__version__} has no arrays of {_DTYPES[element]}: pip install --upgrade onnx")
     return _DTYPES[element]
 
 

@@ -6,9 +6,7 @@ Nothing is run. Inputs are taken to be of ordinary size, and the rest follows fr
 import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ...ir.dtypes import Array, DType
@@ -83,12 +81,11 @@ def _upstream(values: Iterable[Value], passes: Callable[[Value], bool]) -> set[V
 
 class Sensitivity:
     def __init__(self, outputs: Sequence[Value], narrow: DType, exempt: Container[Value] = ()) -> None:
-        info: Any = ml_dtypes.finfo(narrow.numpy)  # type: ignore[no-untyped-call]
-        self.largest = float(info.max)
-        self._least, self._most = float(info.smallest_normal) * _HEADROOM**0.5, self.largest / _HEADROOM
-        self._half_lost = float(info.smallest_normal) * float(info.eps) ** 0.5
-        self._whole_numbers = 2 ** (int(info.nmant) + 1)
-        self._has_less_range = int(info.maxexp) < np.finfo(np.float32).maxexp
+        self.largest = narrow.largest
+        self._least, self._most = narrow.smallest_normal * _HEADROOM**0.5, self.largest / _HEADROOM
+        self._half_lost = narrow.smallest_normal * (2 * narrow.unit_roundoff) ** 0.5
+        self._whole_numbers = 1 / narrow.unit_roundoff
+        self._has_less_range = narrow.traits.exponent_bits < DType.F32.traits.exponent_bits
         self.wide: set[Value] = set()
         """The operators that work in f32."""
         self.scales: dict[Value, float] = {}

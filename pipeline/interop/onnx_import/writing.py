@@ -42,10 +42,11 @@ def _copy(value: Value) -> Value:
 
 def _stored(value: Value) -> Array:
     assert value.data is not None
-    if value.dtype is not DType.F16:
+    if not value.dtype.is_narrow_float:
         return value.data
     # What hides a score stays finite, since it may be multiplied by 0.
-    return np.where(np.isfinite(value.data) & (value.data <= HIDING), np.finfo(np.float16).min, value.data)
+    lowest = -value.dtype.largest
+    return np.where(np.isfinite(value.data) & (value.data <= min(HIDING, lowest)), lowest, value.data)
 
 
 class Writer:
@@ -113,8 +114,7 @@ class Writer:
         return self._names[value]
 
     def _give_data(self, name: str, exact: Array, dtype: DType) -> None:
-        with np.errstate(over="ignore"):
-            data = np.array(exact, dtype.numpy, order="C", copy=None)
+        data = dtype.array_of(exact)
         if (overflows := np.isinf(data) & ~np.isinf(exact)).any():
             raise Unconvertible(f"the constant '{name}' holds {exact[overflows][0]:g}, which overflows {dtype}")
         entry = self._tensors[name]

@@ -5,8 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
-
 from ....ir.dtypes import DType
 from .. import build
 from ..build import add, along, cast, compare, div, elementwise, is_nan, mul, reduce, reshape, sub, where, widened
@@ -35,7 +33,7 @@ def _mean(x: Value, axes: Sequence[int]) -> Value:
 
 
 def _log_sum_exp(x: Value, axes: Sequence[int]) -> Value:
-    largest = float(np.finfo(np.float32).max)
+    largest = DType.F32.largest
     shift = elementwise("clamp", reduce(cast(x, DType.F32), "max", axes), min=-largest, max=largest)
     total = reduce(elementwise("exp", sub(cast(x, DType.F32), shift)), "sum", axes)
     return cast(add(elementwise("log", total), shift), x.dtype)

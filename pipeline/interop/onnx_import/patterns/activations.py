@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....ir.dtypes import Array, DType
+from ....ir.dtypes import Array
 from ....ops import OPERATORS
 from ....ops.pointwise import Pointwise
 from ..build import apply
@@ -15,8 +15,6 @@ _SMOOTH = {"add", "sub", "mul", "div", "pow", "neg", "erf", "tanh", "sigmoid"}
 """None has a corner that could hide between the samples."""
 _MOST_STEPS = 10
 _SAMPLES = np.concatenate([np.linspace(-8, 8, 257), np.geomspace(8, 1e4, 32), -np.geomspace(8, 1e4, 32)])
-_TOLERANCES = {DType.F32: 1e-6, DType.F16: 1e-4}
-"""Of x. They allow for the rounding of the chain's constants, and still tell the two forms of GELU apart."""
 _VANISHED = -100
 """Below this each function is as good as 0, which shows a small term such as a guard."""
 _FUNCTIONS: Sequence[tuple[str, dict[str, Any]]] = (
@@ -54,8 +52,14 @@ def gated(value: Value) -> Value | None:
     for x in _factors(value) if value.dtype.is_float else ():
         with np.errstate(all="ignore"):
             results = _sampled(value, x, _MOST_STEPS) if x.data is None else None
-            for op, attributes in _FUNCTIONS if results is not None else ():
-                errors = np.abs(results - _formula(op, _SAMPLES, **attributes))
-                if (errors <= np.where(_SAMPLES < _VANISHED, 1e-30, _TOLERANCES[value.dtype] * np.abs(_SAMPLES))).all():
-                    return apply(op, x, **{name: flag or None for name, flag in attributes.items()})
+            if results is None:
+                continue
+            # It allows for the rounding of the chain's constants.
+            tolerance = max(1e-6, value.dtype.unit_roundoff / 5)
+            allowed = np.where(_SAMPLES < _VANISHED, 1e-30, np.maximum(tolerance * np.abs(_SAMPLES), 1e-30))
+            misfits = [np.max(np.abs(results - _formula(op, _SAMPLES, **given)) / allowed) for op, given in _FUNCTIONS]
+        # In a coarse dtype both forms of GELU fit, so the nearer is taken.
+        if min(misfits) <= 1:
+            op, attributes = _FUNCTIONS[int(np.argmin(misfits))]
+            return apply(op, x, **{name: flag or None for name, flag in attributes.items()})
     return None

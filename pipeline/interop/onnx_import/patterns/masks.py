@@ -73,8 +73,8 @@ def without_causal(masks: Sequence[Mask]) -> list[Mask]:
 
 
 def total(masks: Sequence[Mask]) -> Value:
-    """In the widest of their dtypes."""
-    dtype = DType.F32 if any(mask.term.dtype is DType.F32 for mask in masks) else DType.F16
+    """In a dtype that holds them all."""
+    dtype = masks[0].term.dtype if len({mask.term.dtype for mask in masks}) == 1 else DType.F32
 
     def step(before: Value, mask: Mask) -> Value:
         term = cast(mask.term, dtype)

@@ -20,7 +20,7 @@ def _varies_only_along(value: Value, axis: int, rank: int) -> bool:
 def into_convolution(value: Value) -> Value | None:
     """A factor or a term for each channel, as batch norm leaves, goes into the weights and the bias.
 
-    In f16 the new weights and bias would be rounded, so there only a first bias goes in. The rest fuses all the same.
+    A narrow float would round the new weights and bias, so there only a first bias goes in. The rest still fuses.
     """
     if value.op not in ("mul", "add") or not value.dtype.is_float or value.operands[0].shape != value.shape:
         return None
