@@ -37,23 +37,26 @@ static const struct check *next_check = CHECKS;
 static size_t checked_elements, unchecked_elements;
 static int failures;
 
-static double from_half(uint16_t bits) {
-  const uint32_t exponent = bits >> 10 & 31, fraction = bits & 1023;
-  const uint32_t wide = (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13;
-  float size;
-  memcpy(&size, &wide, sizeof size);
-  if (!exponent) size = (float)fraction / (1 << 24);
+/* A 16-bit float. `least` is its smallest subnormal number. */
+static double widened(uint16_t bits, int fraction_bits, double least) {
+  const uint32_t top = 0x7fffu >> fraction_bits, exponent = bits >> fraction_bits & top;
+  const uint32_t fraction = bits & ((1u << fraction_bits) - 1);
+  const uint32_t wide = (exponent == top ? 255 : exponent + 127 - top / 2) << 23 | fraction << (23 - fraction_bits);
+  float normal;
+  memcpy(&normal, &wide, sizeof normal);
+  const double size = exponent ? normal : fraction * least;
   return bits >> 15 ? -size : size;
 }
 
 static double element({{ name }}_dtype dtype, const void *data, size_t at) {
   switch (dtype) {
-  case {{ NAME }}_F32: return ((const float *)data)[at];
-  case {{ NAME }}_F16: return from_half(((const uint16_t *)data)[at]);
-  case {{ NAME }}_S8: return ((const int8_t *)data)[at];
-  case {{ NAME }}_U8: return ((const uint8_t *)data)[at];
-  case {{ NAME }}_S16: return ((const int16_t *)data)[at];
-  case {{ NAME }}_S32: return ((const int32_t *)data)[at];
+{% for dtype in dtypes %}
+{% if dtype.is_narrow_float %}
+  case {{ NAME }}_{{ dtype | upper }}: return widened(((const uint16_t *)data)[at], {{ dtype.fraction_bits }}, {{ dtype.smallest_subnormal }});
+{% else %}
+  case {{ NAME }}_{{ dtype | upper }}: return ((const {{ "float" if dtype.is_float else dtype.traits.numpy_name ~ "_t" }} *)data)[at];
+{% endif %}
+{% endfor %}
   }
   return 0;
 }
