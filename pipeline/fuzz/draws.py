@@ -4,8 +4,6 @@ import math
 from random import Random
 from typing import Any
 
-import numpy as np
-
 from ..ir.dtypes import DType
 from ..ir.tensor import Shape
 from ..ops.base import Attribute
@@ -141,8 +139,7 @@ def _with_special_values(random: Random, count: int, dtype: DType) -> list[float
     special: tuple[float, ...]
     values: list[float]
     if dtype.is_float:
-        limits = np.finfo(dtype.numpy)
-        sizes = (0.0, 0.5, 1.0, 2.5, math.inf, *map(float, (limits.max, limits.tiny, limits.smallest_subnormal)))
+        sizes = (0.0, 0.5, 1.0, 2.5, math.inf, dtype.largest, dtype.smallest_normal, dtype.smallest_subnormal)
         special = (math.nan, *sizes, *(-each for each in sizes))
         values = [round(random.uniform(-2, 2), 2) for _ in range(count)]
     else:
