@@ -1,19 +1,21 @@
-"""Attention in f16, and its peer."""
+"""Attention in narrow floats, and its peer."""
 
 from collections.abc import Callable
 from functools import partial
 
 from aclrun.runner.device import Device
 
-from .peers import Inputs, Peer, Variant, torch_variant
+from .peers import Inputs, Peer, Variant, on_cuda, torch_variant
 from .problems import Problem
 
 
-def _attention(q: list[int], keys: int, shared: int, causal: bool = False, masked: bool = False) -> Problem:
+def _attention(
+    q: list[int], keys: int, shared: int, causal: bool = False, masked: bool = False, dtype: str = "f16"
+) -> Problem:
     batch, heads, queries, depth = q
     shapes = {"q": q, "k": [batch, shared, keys, depth], "v": [batch, shared, keys, depth]}
     shapes |= {"mask": [batch, 1, 1, keys]} if masked else {}
-    tensors = {name: {"shape": shape, "dtype": "f16"} for name, shape in shapes.items()}
+    tensors = {name: {"shape": shape, "dtype": dtype} for name, shape in shapes.items()}
     ops = [{"op": "attention", "in": list(shapes), "causal": causal}]
     traits = {
         f"{keys} keys": keys != queries,
@@ -26,7 +28,10 @@ def _attention(q: list[int], keys: int, shared: int, causal: bool = False, maske
     return Problem(label, {"tensors": tensors, "ops": ops}, work, "GFLOP/s", {"causal": causal})
 
 
-TARGET = _attention([8, 16, 2048, 64], 2048, 16)
+def target(dtype: str) -> Problem:
+    return _attention([8, 16, 2048, 64], 2048, 16, dtype=dtype)
+
+
 OTHERS = (
     _attention([32, 12, 128, 32], 128, 12, masked=True),
     _attention([2, 32, 2048, 128], 2048, 8, causal=True),
@@ -37,7 +42,7 @@ OTHERS = (
 def _torch(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
     import torch
 
-    q, k, v, *mask = (torch.from_numpy(inputs[name]).cuda() for name in ("q", "k", "v", "mask") if name in inputs)
+    q, k, v, *mask = (on_cuda(inputs[name]) for name in ("q", "k", "v", "mask") if name in inputs)
     options = {"is_causal": bool(inputs["causal"]), "enable_gqa": q.shape[1] != k.shape[1]}
     return [torch_variant(partial(torch.nn.functional.scaled_dot_product_attention, q, k, v, *mask, **options))]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from aclrun.runner.device import Device
 
-from .peers import Inputs, Peer, Variant, onnx_variant, torch_variant
+from .peers import Inputs, Peer, Variant, on_cuda, onnx_variant, torch_variant
 from .problems import Problem
 
 RESNET_18 = (
@@ -85,8 +85,8 @@ def _torch(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
     import torch
 
     torch.backends.cudnn.benchmark = True
-    x, w = (torch.from_numpy(inputs[name]).cuda().permute(0, 3, 1, 2) for name in "xw")
-    given = (x, w, torch.from_numpy(inputs["b"]).cuda(), [int(inputs["stride"])] * 2, [int(inputs["pad"])] * 2)
+    x, w = (on_cuda(inputs[name]).permute(0, 3, 1, 2) for name in "xw")
+    given = (x, w, on_cuda(inputs["b"]), [int(inputs["stride"])] * 2, [int(inputs["pad"])] * 2)
     forms = (partial(torch.cudnn_convolution_relu, *given, [1, 1], 1), lambda: torch.conv2d(*given).relu_())
     return [torch_variant(form, lambda result: result.permute(0, 2, 3, 1)) for form in forms]
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from aclrun.ir.dtypes import Array
+from aclrun.ir.dtypes import Array, is_float
 from aclrun.runner.device import Device
 
 from .clocks import Clock, Work, cuda_clock, opencl_clock, wall_clock
@@ -147,8 +147,19 @@ def _clblast(inputs: Inputs, get_device: Callable[[], Device]) -> list[Variant]:
     return [Variant(partial(run, upload(hostbuf=w), form), clock, read) for w, form in forms]
 
 
+def on_cuda(array: Array) -> Any:
+    """By its bytes, since PyTorch takes only numpy's own types."""
+    import torch
+
+    return torch.from_numpy(array.view(np.uint8)).cuda().view(getattr(torch, array.dtype.name))
+
+
 def torch_variant(run: Work, as_ours: Callable[[Any], Any] = lambda result: result) -> Variant:
-    return Variant(run, cuda_clock, lambda result: np.asarray(as_ours(result).cpu()))
+    def read(result: Any) -> Array:
+        result = as_ours(result)
+        return np.asarray((result.float() if result.is_floating_point() else result).cpu())
+
+    return Variant(run, cuda_clock, read)
 
 
 def _torch_variants(inputs: Inputs, *forms: Callable[..., Any]) -> list[Variant]:
@@ -156,7 +167,7 @@ def _torch_variants(inputs: Inputs, *forms: Callable[..., Any]) -> list[Variant]
     import torch
 
     torch.backends.cuda.matmul.allow_tf32 = False
-    x, w, *bias = (torch.from_numpy(inputs[name]).cuda() for name in "xwb" if name in inputs)
+    x, w, *bias = (on_cuda(inputs[name]) for name in "xwb" if name in inputs)
     layouts = (w, w.t().contiguous().t())
     return [torch_variant(partial(form, x, layout, *bias)) for form in forms for layout in layouts]
 
@@ -177,7 +188,7 @@ def _torch_gelu(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
 def _torch_matmul(inputs: Inputs, device: Callable[[], Device]) -> list[Variant]:
     import torch
 
-    if inputs["x"].dtype.kind == "f":
+    if is_float(inputs["x"].dtype):
         return _torch_variants(inputs, torch.mm)
     is_taken = len(inputs["x"]) > 16 and all(size % 8 == 0 for size in inputs["w"].shape)
     return _torch_variants(inputs, torch._int_mm) if is_taken else []

@@ -72,9 +72,9 @@ def matmul(sizes: Sizes, const: bool = True, activation: str | None = None) -> P
     return _product(sizes, tensors, ops, "GFLOP/s")
 
 
-def half_matmul(sizes: Sizes, gelu: bool = True, strategy: str | None = None) -> Problem:
+def half_matmul(sizes: Sizes, gelu: bool = True, strategy: str | None = None, dtype: str = "f16") -> Problem:
     plain = matmul(sizes, activation="gelu" if gelu else None).workload
-    tensors = {name: tensor | {"dtype": "f16"} for name, tensor in plain["tensors"].items()}
+    tensors = {name: tensor | {"dtype": dtype} for name, tensor in plain["tensors"].items()}
     ops = [op | {"approximate": True} if op["op"] == "gelu" else op for op in plain["ops"]]
     ops[0] |= {"settings": {"strategy": strategy}}
     return _product(sizes, tensors, ops, "GFLOP/s")

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from aclrun.ir.dtypes import DType
+from aclrun.ir.dtypes import NARROW_FLOATS, DType
 
 from . import attention, convolutions, models, peers, rows
 from .peers import Peer
@@ -71,8 +71,16 @@ TARGETS = (
         {peers.NUMPY_MATMUL: 1.1, peers.ONNX_QUANTIZED: None},
     ),
     Target(6, "cpu", "gemmlowp", [gemmlowp(s) for s in CPU_SHAPES], {peers.NUMPY_MATMUL: 1.1}),
-    Target(
-        7, "gpu", "f16 matmul + bias + tanh GELU", [half_matmul(s) for s in GPU_SHAPES], {peers.TORCH_GELU: 0.9}, 0.95
+    *(
+        Target(
+            7,
+            "gpu",
+            f"{dtype} matmul + bias + tanh GELU",
+            [half_matmul(s, dtype=dtype.value) for s in GPU_SHAPES],
+            {peers.TORCH_GELU: 0.9},
+            0.95,
+        )
+        for dtype in NARROW_FLOATS
     ),
     Target(8, "gpu", "s8 matmul", [signed_matmul(s, False) for s in GPU_SHAPES], {peers.TORCH_MATMUL: 1.3}),
     Target(8, "gpu", "s8 matmul + requantize", [signed_matmul(s, True) for s in GPU_SHAPES], {peers.TORCH_MATMUL: 1.3}),
@@ -90,14 +98,20 @@ TARGETS = (
         rows.softmax_and_layer_norm(16384, 4096),
         {rows.WHOLE_COPY: 0.85, rows.TORCH_ROWS: None},
     ),
-    Target(
-        11,
-        "gpu",
-        "ResNet-18's convolutions + bias + relu, f16, batch 32",
-        convolutions.resnet_layers(32, "f16"),
-        {convolutions.TORCH_CONVOLUTION: 0.8},
+    *(
+        Target(
+            11,
+            "gpu",
+            f"ResNet-18's convolutions + bias + relu, {dtype}, batch 32",
+            convolutions.resnet_layers(32, dtype.value),
+            {convolutions.TORCH_CONVOLUTION: 0.8},
+        )
+        for dtype in NARROW_FLOATS
     ),
-    Target(12, "gpu", "attention, f16", [attention.TARGET], {attention.TORCH_ATTENTION: 0.5}),
+    *(
+        Target(12, "gpu", f"attention, {dtype}", [attention.target(dtype.value)], {attention.TORCH_ATTENTION: 0.5})
+        for dtype in NARROW_FLOATS
+    ),
     Target(12, "gpu", "attention, f16, other shapes", attention.OTHERS, {attention.TORCH_ATTENTION: None}),
     Target(
         13,
