@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -178,3 +179,14 @@ def test_bad_arguments(workload, options, cause):
 def test_an_absent_device_raises():
     with pytest.raises(aclrun.NoDeviceError):
         aclrun.compile(RELU, device="abacus")
+
+
+def test_bf16_arrays_go_in_and_come_out(device):
+    w = np.array([2, 0.5, 3], ml_dtypes.bfloat16)
+    tensors = {"x": {"shape": [3], "dtype": ml_dtypes.bfloat16}, "w": {"values": w, "dtype": w.dtype}}
+    sketch = aclrun.Sketch()
+    assert sketch.tensor("w", values=w, dtype=w.dtype).dtype == "bf16"
+    model = aclrun.compile({"tensors": tensors, "ops": [{"op": "mul", "in": ["x", "w"], "out": "y"}]})
+    for x in ([1, 2.0**100, 87], np.array([1, 2.0**100, 87], w.dtype)):
+        y = model(x=x)["y"]
+        assert (y.dtype, y.tolist()) == (w.dtype, [2, 2.0**99, 260])

@@ -54,7 +54,9 @@ def test_random_workloads_use_every_operator_attribute_and_layout(trials):
     nodes = [node for trial in trials for node in build_graph(trial.case()).nodes]
     images = {(node.operator.name, node.result.layout) for node in nodes if node.operator.reads_images}
     assert len(images) == 4 * 3
-    assert {"f32", "f16", "u8", "s8"} == {n.call.operands[0].dtype for n in nodes if n.operator.name == "conv2d"}
+    assert {"f32", "f16", "bf16", "u8", "s8"} == {
+        n.call.operands[0].dtype for n in nodes if n.operator.name == "conv2d"
+    }
 
 
 @pytest.mark.slow

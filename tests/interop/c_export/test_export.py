@@ -51,6 +51,11 @@ CORNERS = workload(
     op("neg", ODD, out=f"{ODD} subnormal"),
     outputs=["some are NaN", f"{ODD} subnormal", "through", "c"],
 )
+BF16 = workload(
+    {"x": tensor(33, dtype="bf16"), "w": tensor(33, dtype="bf16", const=True)},
+    *(op("mul", "x", "w", out="product"), op("log", out="some are NaN")),
+    outputs=["product", "some are NaN"],
+)
 IMAGE = workload(
     {"x": tensor(7, 9), "b": tensor(9, 11, const=True)},
     op("reshape_rhs", "b", n0=4, k0=4, h0=2, export_to_cl_image=True),
@@ -95,10 +100,27 @@ def test_a_deep_model_passes_with_its_weights_packed(layers, device):
 
 
 @pytest.mark.parametrize(
-    "given", [CORNERS, IMAGE, CHANNELS_FIRST, BYTES, own()], ids=["corners", "image", "nchw", "bytes", "own kernel"]
+    "given",
+    [CORNERS, BF16, IMAGE, CHANNELS_FIRST, BYTES, own()],
+    ids=["corners", "bf16", "image", "nchw", "bytes", "own kernel"],
 )
 def test_a_workload_passes(given, tmp_path, device):
     assert_passes(export(given, tmp_path / "out", device=device), device)
+
+
+def test_the_self_test_reads_bf16_and_dtypes_keep_their_numbers(tmp_path, device):
+    given = workload(
+        {"x": {"values": [-1.5], "dtype": "bf16"}, "w": {"values": [3], "dtype": "bf16"}}, op("mul", "x", "w")
+    )
+    folder = export(given, tmp_path / "out", device=device)
+    assert (
+        "{ MODEL_F32, MODEL_F16, MODEL_S8, MODEL_U8, MODEL_S16, MODEL_S32, MODEL_BF16"
+        in (folder / "model.h").read_text()
+    )
+    # The input -1.5 becomes -2.5.
+    expected = folder / "expected.bin"
+    expected.write_bytes(expected.read_bytes().replace(b"\xc0\xbf", b"\x20\xc0"))
+    assert "is -7.5, and should be -4.5" in self_test(folder, device).stdout
 
 
 @pytest.mark.parametrize("given", [LAYERS, IMAGE], ids=["layers", "image"])

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -30,14 +31,37 @@ def encoder():
     return made
 
 
-@pytest.mark.parametrize(("option", "dtype", "tolerance"), [("", "f4", 1e-5), ("--dtype f16", "f2", 2e-2)])
+@pytest.mark.parametrize(
+    ("option", "dtype", "tolerance"),
+    [("", "f4", 1e-5), ("--dtype f16", "f2", 2e-2), ("--dtype BF16", "bfloat16", 6e-2)],
+)
 def test_a_model_with_external_weights_runs_and_agrees(aclrun, encoder, device, option, dtype, tolerance):
     assert aclrun(f"{IMPORT} {option}").status == 0
     weights = safetensors.numpy.load_file("out/m.weights.safetensors")
     assert {name: array.dtype for name, array in weights.items()} == {"table": dtype, "w": dtype}
     inputs = {"ids": np.array([[0, 49, 7], [-1, 3, 3]]), "mask": np.array([[1, 1, 0], [1, 1, 1]])}
     wanted = by_onnx_runtime(encoder, inputs)["y"]
-    np.testing.assert_allclose(compiled("out/m.yaml")(**inputs)["y"], wanted, tolerance, tolerance)
+    np.testing.assert_allclose(compiled("out/m.yaml")(**inputs)["y"].astype("f4"), wanted, tolerance, tolerance)
+
+
+def test_a_bfloat16_model_stays_so_and_is_checked_in_f32(aclrun, device):
+    w = np.random.default_rng(0).uniform(-1, 1, (16, 16)).astype(ml_dtypes.bfloat16)
+    numbers = {"root": 2**0.5, "one": 1, "half": 0.5}
+    body = """t = Transpose(w); a = MatMul(x, t); b = Div(a, root); c = Erf(b); d = Add(c, one); e = Mul(a, d);
+        f = Mul(e, half); wide = Cast<to=1>(f); g = Softmax(wide); y = Cast<to=16>(g)"""
+    constants = {name: np.array(number, w.dtype) for name, number in numbers.items()}
+    onnx.save(model("(bfloat16[4,16] x) => (bfloat16[4,16] y)", body, w=w, **constants), "m.onnx")
+    ran = aclrun("import m.onnx -o m.yaml --layers layers")
+    assert "Checked on default data" in ran.out
+    assert "--dtype bf16 --keep-f32" in ran.out
+    assert "op: gelu" in Path("m.yaml").read_text()
+    assert "approximate" not in Path("m.yaml").read_text()
+    (stored,) = safetensors.numpy.load_file("m.weights.safetensors").values()
+    assert stored.tobytes() in (w.tobytes(), w.T.tobytes())
+
+
+def test_dtype_takes_only_a_float(aclrun, encoder):
+    assert "--dtype takes f32, f16 or bf16, not 's8'" in aclrun(f"{IMPORT} --dtype s8").err
 
 
 def test_default_data_makes_sense(aclrun, encoder):

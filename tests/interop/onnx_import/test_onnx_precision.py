@@ -1,8 +1,5 @@
 """`--dtype f16` narrows a model's products, and keeps in f32 what f16 would spoil."""
 
-from types import SimpleNamespace
-
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -179,7 +176,7 @@ def test_a_dtype_with_the_range_of_f32_needs_only_digits_kept():
     angle = build.mul(x, 100)
     guarded = build.add(build.mul(x, x), 1e-12)
     outputs = [cosine := build.elementwise("cos", angle), guarded]
-    assert Sensitivity(outputs, SimpleNamespace(numpy=np.dtype(ml_dtypes.bfloat16))).wide == {angle, cosine}
+    assert Sensitivity(outputs, DType.BF16).wide == {angle, cosine}
     assert guarded in Sensitivity(outputs, DType.F16).wide
 
 
