@@ -2,9 +2,9 @@
 
 import pytest
 
-from aclrun.ir.dtypes import DType
+from aclrun.ir.dtypes import NARROW_FLOATS, DType
 from tests.support.convolutions import BYTE_CONVOLUTIONS, check_infinity_stays_in_its_windows, convolutions
-from tests.support.elements import check_accuracy, check_every_row, check_rounding_to_f16
+from tests.support.elements import check_accuracy, check_every_row, check_rounding
 from tests.support.graphs import check_random_graph
 from tests.support.integers import (
     check_dequantize,
@@ -13,6 +13,7 @@ from tests.support.integers import (
     check_requantize_with_numbers,
     check_requantize_with_tensors,
 )
+from tests.support.narrow_floats import workloads
 from tests.support.packed import TILES, check_packed_product, check_packing, check_tile
 from tests.support.products import (
     check_every_tile,
@@ -38,8 +39,14 @@ def test_exp_erf_and_tanh_are_within_a_few_ulp(gpu):
     check_accuracy(gpu)
 
 
-def test_rounding_to_f16_is_numpys_bit_for_bit(gpu):
-    check_rounding_to_f16(gpu)
+@pytest.mark.parametrize("dtype", NARROW_FLOATS)
+def test_rounding_is_numpys_bit_for_bit(gpu, dtype):
+    check_rounding(gpu, dtype)
+
+
+@pytest.mark.parametrize("name", workloads("bf16"))
+def test_bf16_passes_with_no_warning(gpu, name):
+    assert verified(workloads("bf16")[name], gpu).result.warnings == ()
 
 
 @pytest.mark.parametrize("number", range(30, 66))
@@ -61,7 +68,7 @@ def test_a_split_sum_is_finished_once(gpu, strategy):
     check_split_sum(gpu, strategy)
 
 
-@pytest.mark.parametrize("dtype", ["f32", "f16"])
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 @pytest.mark.parametrize("m", [1, 1025])
 def test_aligned_product_that_fills_the_device(gpu, m, dtype):
     given = product(m, 2048, 512, adj_rhs=True, dtype=dtype, const="b", after="gelu")
@@ -86,7 +93,7 @@ def test_tensor_cores(gpu, tensor_cores, name):
     assert kernel.strategy == tensor_cores
 
 
-@pytest.mark.parametrize("name", ["constant weights", "both transposed", "s8 by s8"])
+@pytest.mark.parametrize("name", ["constant weights", "both transposed", "both transposed, bf16", "s8 by s8"])
 def test_every_tensor_core_tile(gpu, tensor_cores, name):
     unsplit = [found for found in serving(tensor_cores, PRODUCTS[name], gpu.info) if found.parts == 1]
     assert unsplit
@@ -94,7 +101,9 @@ def test_every_tensor_core_tile(gpu, tensor_cores, name):
         verified(PRODUCTS[name], gpu, choose=forcing(settings))
 
 
-@pytest.mark.parametrize("given", [*convolutions("f16").values(), *BYTE_CONVOLUTIONS.values()])
+@pytest.mark.parametrize(
+    "given", [*convolutions("f16").values(), *convolutions("bf16").values(), *BYTE_CONVOLUTIONS.values()]
+)
 def test_convolution_on_tensor_cores(gpu, tensor_cores, given):
     (kernel,) = verified(with_strategy(given, tensor_cores), gpu).result.kernels
     assert kernel.strategy == tensor_cores
@@ -111,7 +120,7 @@ def test_convolution_on_tiles(gpu, given):
     verified(with_strategy(given, "gpu_tiles"), gpu)
 
 
-@pytest.mark.parametrize("dtype", ["f32", "f16"])
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 def test_infinity_stays_in_its_windows(gpu, dtype):
     check_infinity_stays_in_its_windows(gpu, dtype)
 

@@ -3,9 +3,11 @@
 import math
 
 import numpy as np
+import pytest
 
+from aclrun.ir.dtypes import NARROW_FLOATS
 from aclrun.ops import OPERATORS
-from tests.support.elements import check_accuracy, check_in_one_kernel, check_rounding_to_f16
+from tests.support.elements import check_accuracy, check_in_one_kernel, check_rounding
 from tests.support.running import op, verified, workload
 
 
@@ -13,8 +15,9 @@ def test_exp_erf_and_tanh_are_within_a_few_ulp(device):
     check_accuracy(device)
 
 
-def test_rounding_to_f16_is_numpys_bit_for_bit(device):
-    check_rounding_to_f16(device)
+@pytest.mark.parametrize("dtype", NARROW_FLOATS)
+def test_rounding_is_numpys_bit_for_bit(device, dtype):
+    check_rounding(device, dtype)
 
 
 def test_the_reference_erf_agrees_with_the_c_library():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from aclrun.generator.strategies import candidates
+from aclrun.ir.dtypes import DType
 
 from .running import op, run, tensor, verified, workload
 
@@ -64,10 +65,10 @@ def check(given, device, strategy, **options):
 
 def check_extremes(device, dtype, is_split):
     """Each of the first rows has a mask or a query that a careless softmax gets wrong, across several blocks."""
-    random, kind, keys = np.random.default_rng(0), {"f32": np.float32, "f16": np.float16}[dtype], 601
+    random, kind, keys = np.random.default_rng(0), DType(dtype).numpy, 601
     given = attention(1, 1, 9, keys, 16, mask=(9, keys), dtype=dtype)
     data = {name: random.uniform(-1, 1, each["shape"]).astype(kind) for name, each in given["tensors"].items()}
-    mask, lowest = data["mask"], np.finfo(kind).min
+    mask, lowest = data["mask"], -DType(dtype).largest
     mask[0] = -np.inf
     mask[1, :-1] = -np.inf
     mask[2, 1:] = -np.inf
@@ -83,16 +84,16 @@ def check_extremes(device, dtype, is_split):
     (result,) = verified(given, device, data=data, choose=choose).outputs.values()
     rows, v = result[0, 0].astype(float), data["v"][0, 0].astype(float)
     np.testing.assert_array_equal(rows[0], 0)
-    np.testing.assert_allclose(rows[1:6], [v[-1], v[0], v[-2], v[5], v.mean(axis=0)], atol=1e-4)
+    np.testing.assert_allclose(rows[1:6], [v[-1], v[0], v[-2], v[5], v.mean(axis=0).astype(kind)], atol=1e-4)
     assert np.isnan(rows[6:8]).all()
     assert np.isfinite(rows[8]).all()
 
 
 def check_huge_scores(device, dtype):
     """Scores near 1e10, of which one leads by far. The bound says nothing here, but the answer is plain."""
-    given, kind = attention(1, 1, 3, 200, 16, dtype=dtype, scale=0.3), {"f32": np.float32, "f16": np.float16}[dtype]
+    given, kind = attention(1, 1, 3, 200, 16, dtype=dtype, scale=0.3), DType(dtype).numpy
     k, v = np.full((1, 1, 200, 16), 30000, kind), np.random.default_rng(0).uniform(-1, 1, (1, 1, 200, 16)).astype(kind)
     k[0, 0, 77] = 50001
     data = {"q": np.full((1, 1, 3, 16), 47111, kind), "k": k, "v": v}
     (result,) = run(given, device, data=data).outputs.values()
-    np.testing.assert_allclose(result[0, 0], v[0, 0, [77] * 3], rtol=1e-6)
+    np.testing.assert_allclose(result[0, 0].astype(float), v[0, 0, [77] * 3].astype(float), rtol=1e-6)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from aclrun.ir.dtypes import DType
 from aclrun.ops import OPERATORS
 from aclrun.ops.pointwise import Pointwise
 
@@ -23,12 +22,37 @@ _VARIANTS = {
 def special_values(dtype):
     if not dtype.is_float:
         low, high = dtype.limits
-        edges = (0, 1, 2, 127, 128, 255, 256, 2049, 32767, 32768, 65519, 65520, 2**24 + 1, high - 1, high, high + 1)
+        edges = (
+            0,
+            1,
+            2,
+            127,
+            128,
+            255,
+            256,
+            2049,
+            32767,
+            32768,
+            65519,
+            65520,
+            2**24 + 1,
+            2**24 + 2**16 + 1,
+            high - 1,
+            high,
+            high + 1,
+        )
         return np.array(sorted({v for edge in edges for v in (edge, -edge) if low <= v <= high}), dtype.numpy)
-    info = np.finfo(dtype.numpy)
-    extremes = (np.nan, np.inf, 0, info.smallest_subnormal, info.smallest_normal, info.eps, info.max)
+    extremes = (
+        np.nan,
+        np.inf,
+        0,
+        dtype.smallest_subnormal,
+        dtype.smallest_normal,
+        2 * dtype.unit_roundoff,
+        dtype.largest,
+    )
     ordinary = (0.3, 0.5, 1, 1.5, 2, 3, 4.2, 10.5, 88, 104.5, 127.5, 128, 255.5, 256, 32767.5, 65504)
-    wide = (65520, 2**31 - 128, 2**31, 1e20) if dtype is DType.F32 else ()
+    wide = (65520, 2**31 - 128, 2**31, 1e20) if dtype.largest > 1e20 else ()
     sizes = np.array([*extremes, *ordinary, *wide], dtype.numpy)
     return np.concatenate([sizes, -sizes])
 
@@ -68,15 +92,20 @@ def check_accuracy(device):
     assert np.abs(results[1:]).max() == 1
 
 
-def check_rounding_to_f16(device):
-    """At every half, at every tie between two, and one f32 step to either side."""
-    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
-    marks = np.concatenate([halves, (halves + np.append(halves[1:], np.float32(65536))) / 2])
-    sizes = [marks, np.nextafter(marks, np.inf), np.nextafter(marks, 0), [65536, 1e38, np.inf]]
+def check_rounding(device, dtype):
+    """At every value of a narrow float, at every tie between two, and one f32 step to either side."""
+    count = np.array(np.inf, dtype.numpy).view(np.uint16)
+    values = np.arange(count, dtype=np.uint16).view(dtype.numpy).astype(np.float64)
+    beyond = 2 * values[-1] - values[-2]
+    marks = np.concatenate([values, (values + np.append(values[1:], beyond)) / 2], dtype=np.float32)
+    sizes = [marks, np.nextafter(marks, np.inf), np.nextafter(marks, 0), [65536, 1e38, 3.4028e38, np.inf]]
+    # Rounding their bits as a number's would give infinity and zero.
+    nans = np.array([0x7F800001, 0x7FFFFFFF, 0xFFFFFFFF], np.uint32).view(np.float32)
     x = np.concatenate([sign * np.array(part, np.float32) for part in sizes for sign in (1, -1)])
-    # Widening again shows the rounding inside the kernel, which a store as f16 would repeat and so hide.
-    half, widened = check_in_one_kernel(device, [op("cast", "x", to="f16"), op("cast", to="f32")], {"x": x})
-    with np.errstate(over="ignore"):
-        expected = x.astype(np.float16)
-    assert np.array_equal(half.view(np.uint16), expected.view(np.uint16))
-    assert np.array_equal(widened.view(np.uint32), expected.astype(np.float32).view(np.uint32))
+    # Widening again shows the rounding inside the kernel, which a narrow store would repeat and so hide.
+    casts = [op("cast", "x", to=dtype.value), op("cast", to="f32")]
+    with np.errstate(over="ignore", invalid="ignore"):
+        results = check_in_one_kernel(device, casts, {"x": np.concatenate([x, nans])})
+        for result in results:
+            assert result[: len(x)].tobytes() == x.astype(dtype.numpy).astype(result.dtype).tobytes()
+            assert np.isnan(result[len(x) :]).all()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from aclrun.generator.strategies import candidates
+from aclrun.ir.dtypes import DType
 from aclrun.planner.lowering import lower
 
 from .running import like, op, plan_of, tensor, verified, workload
@@ -15,7 +16,7 @@ def _image(shape, dtype, layout):
 
 def depthwise(shape, taps=(3, 3), dtype="f32", layout="nhwc", multiplier=1, before=None, w_dtype=None, **attributes):
     """`shape` is in nhwc order."""
-    count, is_float = shape[3] * multiplier, dtype.startswith("f")
+    count, is_float = shape[3] * multiplier, DType(dtype).is_float
     tensors = {
         "x": _image(shape, dtype, layout),
         "w": tensor(*taps, count, dtype=w_dtype or dtype, const=True),

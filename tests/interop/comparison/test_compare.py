@@ -106,6 +106,12 @@ def test_outputs_come_from_the_fused_program(device):
     assert distances("a.yaml", "b.yaml") == {"big": INF, "m": INF, "y": 0}
 
 
+def test_bf16_and_f32_get_the_same_inputs(device):
+    for dtype in ("f32", "bf16"):
+        write(f"tensors: {{x: {{shape: [64], dtype: {dtype}}}}}\nops: [{{op: neg, in: x, out: y}}]", f"{dtype}.yaml")
+    assert distances("f32.yaml", "bf16.yaml") == distances("bf16.yaml", "f32.yaml") == {"y": 0}
+
+
 def test_a_large_model_is_run_in_shares(device, monkeypatch):
     workload("a.yaml")
     workload("b.yaml", 3)

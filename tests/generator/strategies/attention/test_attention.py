@@ -75,7 +75,12 @@ def test_computed_keys_and_values_are_stored_only_if_read_again(info, queries, s
 
 @pytest.mark.parametrize(
     ("dtype", "depth", "chosen"),
-    [("f16", 320, "mma_attention"), ("f16", 321, "gpu_attention"), ("f32", 64, "gpu_attention")],
+    [
+        ("f16", 320, "mma_attention"),
+        ("bf16", 320, "mma_attention"),
+        ("f16", 321, "gpu_attention"),
+        ("f32", 64, "gpu_attention"),
+    ],
 )
 def test_tensor_cores_take_halves_whose_rows_fit_the_registers(dtype, depth, chosen):
     kernel = kernel_of(attention(1, 1, 64, 64, depth, dtype=dtype), NVIDIA)
@@ -84,6 +89,7 @@ def test_tensor_cores_take_halves_whose_rows_fit_the_registers(dtype, depth, cho
 
 @pytest.mark.parametrize("name", ["primes", "views", "computed", "decoding"])
 @pytest.mark.slow
-def test_the_ptx_assembles_without_spills(name, tmp_path):
-    (main,) = (each for each in kernel_of(cases("f16")[name], NVIDIA).launches if "mma.sync" in each.source)
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+def test_the_ptx_assembles_without_spills(name, dtype, tmp_path):
+    (main,) = (each for each in kernel_of(cases(dtype)[name], NVIDIA).launches if "mma.sync" in each.source)
     assert re.search(r"\b0 bytes spill stores", assemble(main, tmp_path)[1])

@@ -9,14 +9,14 @@ from tests.support.products import forcing
 from tests.support.running import plan_of
 
 pytestmark = pytest.mark.gpu
-in_both_types = pytest.mark.parametrize("dtype", ["f16", "f32"])
+in_each_float = pytest.mark.parametrize("dtype", ["f16", "bf16", "f32"])
 
 
 def legal(given, gpu):
     return candidates(lower(plan_of(given).groups[0]), gpu.info)
 
 
-@in_both_types
+@in_each_float
 @pytest.mark.parametrize("name", cases("f32"))
 def test_each_path(gpu, name, dtype):
     given = cases(dtype)[name]
@@ -35,12 +35,12 @@ def test_every_block_size(gpu):
         check(given, gpu, settings.name, choose=forcing(settings))
 
 
-@in_both_types
+@in_each_float
 @pytest.mark.parametrize("is_split", [False, True])
 def test_masks_at_the_ends_of_the_range(gpu, dtype, is_split):
     check_extremes(gpu, dtype, is_split)
 
 
-@in_both_types
+@in_each_float
 def test_huge_scores_do_not_overflow(gpu, dtype):
     check_huge_scores(gpu, dtype)

@@ -86,7 +86,14 @@ def test_an_nchw_graph_converts_at_its_edges_alone(info):
 
 
 @pytest.mark.parametrize(
-    "given", [HALVES["3x3"], HALVES["first layer"], HALVES["groups, dilated"], BYTE_CONVOLUTIONS["zero points"]]
+    "given",
+    [
+        HALVES["3x3"],
+        HALVES["first layer"],
+        HALVES["groups, dilated"],
+        convolutions("bf16")["3x3"],
+        BYTE_CONVOLUTIONS["zero points"],
+    ],
 )
 @pytest.mark.parametrize(("strategy", "instruction"), [("hopper", "wgmma.mma_async"), ("mma", "mma.sync")])
 @pytest.mark.slow

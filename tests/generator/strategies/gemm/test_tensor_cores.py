@@ -9,6 +9,7 @@ import pytest
 import aclrun
 from aclrun.case import check_case
 from aclrun.generator.generate import generate
+from aclrun.ir.dtypes import NARROW_FLOATS
 from aclrun.ops import tiles
 from aclrun.suite.collection import single_case
 from aclrun.verifier.reference import evaluate_blocks
@@ -25,7 +26,11 @@ def kernel_of(given, info=NVIDIA):
     return generate(plan_of(given), info).kernels[-1]
 
 
-@pytest.mark.parametrize("name", PRODUCTS)
+# In bf16 only the instruction's type and the conversions differ, so two products stand for the rest.
+ASSEMBLED = [*(name for name in PRODUCTS if "bf16" not in name), "constant weights, bf16", "computed operands, bf16"]
+
+
+@pytest.mark.parametrize("name", ASSEMBLED)
 @pytest.mark.parametrize(("strategy", "instruction"), [("hopper", "wgmma.mma_async"), ("mma", "mma.sync")])
 @pytest.mark.slow
 def test_the_ptx_assembles_without_spills(strategy, instruction, name, tmp_path):
@@ -103,11 +108,13 @@ def test_check_knows_which_strategies_serve_a_product(given, strategy, objection
     assert not objection or objection in result.message
 
 
-@pytest.mark.parametrize(("units", "expected"), [(("hopper",), 2048), ((), 2049)])
-def test_the_reference_rounds_a_computed_operand_only_where_the_kernel_does(units, expected):
-    tensors = {"a": tensor(16, 1, dtype="f16"), "b": tensor(1, 16, dtype="f16")}
+@pytest.mark.parametrize("dtype", NARROW_FLOATS)
+@pytest.mark.parametrize(("units", "gain"), [(("hopper",), 0), ((), 1)])
+def test_the_reference_rounds_a_computed_operand_only_where_the_kernel_does(units, gain, dtype):
+    tensors = {"a": tensor(16, 1, dtype=dtype.value), "b": tensor(1, 16, dtype=dtype.value)}
+    large = 1 / dtype.unit_roundoff
     given = workload(tensors, op("add", "a", 0.75), op("add", "_", 0.1), op("matmul", "_", "b"))
     group = kernel_of(given, replace(NVIDIA, matrix_units=units)).group
-    inputs = {each: np.full(each.shape, 2048 if each.name == "a" else 1, np.float16) for each in group.inputs}
+    inputs = {each: np.full(each.shape, large if each.name == "a" else 1, dtype.numpy) for each in group.inputs}
     (value,) = evaluate_blocks(group, inputs, lambda _, results: results[group.stored[0]].value)
-    assert np.all(np.rint(value) == expected)
+    assert np.all(np.rint(value) == large + gain)
