@@ -21,9 +21,10 @@ _SHIMS = r"""
 #define vstore_half(v, at, p) (((__global short *)(p))[at] = (v))
 """
 for _lanes in (2, 4, 8, 16):
-    for _type in ("char", "uchar", "short", "int", "uint", "long", "ulong", "float"):
+    for _type in ("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float"):
         _SHIMS += f"#define convert_{_type}{_lanes}(v) __builtin_convertvector(v, {_type}{_lanes})\n"
-    _SHIMS += f"#define vload{_lanes}(at, p) ((int{_lanes})((p)[at]))\n"
+    _by_type = f"ushort: (ushort{_lanes})((p)[at]), default: (int{_lanes})((p)[at])"
+    _SHIMS += f"#define vload{_lanes}(at, p) _Generic((p)[at], {_by_type})\n"
     _SHIMS += f"#define vstore{_lanes}(v, at, p) ((p)[at] = (v).x)\n"
     _SHIMS += f"#define vload_half{_lanes}(at, p) ((float{_lanes})(vload_half(at, p)))\n"
     _SHIMS += f"#define vstore_half{_lanes}(v, at, p) vstore_half((v).x, at, p)\n"

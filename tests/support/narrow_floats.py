@@ -12,7 +12,7 @@ from .windows import depthwise, pool, view
 def workloads(dtype):
     pair = {"a": tensor(13, 31, dtype=dtype), "b": tensor(31, 17, dtype=dtype, const=True)}
     return {
-        "product": product(37, 67, 131, dtype=dtype, const="b", before="cheap", after="gelu"),
+        "product": product(37, 67, 131, dtype=dtype, const="b", before="costly", after="gelu"),
         "few rows": product(2, 40, 1031, dtype=dtype, adj_rhs=True),
         "three lanes": with_tile(product(7, 13, 5, dtype=dtype), (3, 3, 3)),
         "one lane": with_tile(product(7, 13, 5, dtype=dtype), (5, 1, 1)),
