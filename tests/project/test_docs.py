@@ -40,6 +40,36 @@ def test_links_lead_somewhere(page):
         assert (PAGES[page].parent / target).exists(), target
 
 
+def repository_paths():
+    """Every file and folder, with a slash before it, and after it for a folder."""
+    tops = ("pipeline", "kernels", "schemas", "tests", "workloads", "benchmarks", "scripts", "docs")
+    found = [path for top in tops for path in (ROOT / top, *(ROOT / top).rglob("*"))]
+    return [f"/{path.relative_to(ROOT).as_posix()}{'/' * path.is_dir()}" for path in found]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_paths_named_exist(page):
+    """A path may start from any folder. Those that begin with no folder of ours are the user's or a driver's."""
+    paths = repository_paths()
+    folders = {path.split("/")[-2] for path in paths} - {"nvidia"}
+    named = re.findall(r"`(?:pytest )?([a-z_][a-z_0-9./]*)`", text_of(page))
+    ours = [name for name in named if name.endswith(".py") or ("/" in name and name.split("/")[0] in folders)]
+    assert [name for name in ours if not any(path.endswith(f"/{name}") for path in paths)] == []
+
+
+@pytest.mark.parametrize("page", ["walkthrough.md", "commands.md"])
+def test_the_plans_and_sources_shown_are_real(page, capsys):
+    write(blocks("walkthrough.md", "yaml")[0], "layer.yaml")
+    write((ROOT / "workloads/dense.yaml").read_text(), "workloads/dense.yaml")
+    assert blocks(page, "console")
+    for block in blocks(page, "console"):
+        command, shown = block.split("\n", 1)
+        app(command.split()[2:], standalone_mode=False)
+        printed = " ".join(capsys.readouterr().out.split())
+        for excerpt in re.split(r"^[.]{3}$", shown, flags=re.MULTILINE):
+            assert " ".join(excerpt.split()) in printed
+
+
 def test_the_readme_shows_the_main_example_and_lists_every_page():
     assert blocks("README.md", "yaml")[0] == (ROOT / "workloads/dense.yaml").read_text()
     assert [page for page in PAGES if f"(docs/{page})" not in text_of("README.md")] == ["README.md"]
