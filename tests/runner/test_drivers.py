@@ -118,6 +118,7 @@ def test_a_kernel_that_does_not_build_gives_way_with_a_warning(device):
     assert "too much shared data" in warning
 
 
+@pytest.mark.device
 def test_compile_warns_of_a_kernel_that_gave_way():
     write(json.dumps(workload({"x": tensor(2, 4), "w": tensor(4, 40, fill=1)}, op("matmul", "x", "w"), op("softmax"))))
     driver = in_every_process("""
