@@ -36,9 +36,7 @@ def test_arrays_are_counted_with_their_vectors_and_alignment():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", WORKLOADS)
 @pytest.mark.parametrize("info", DEVICES, ids=lambda info: info.name)
-def test_kernels_fit(info, name, request):
-    if info.name == "cramped" and name in ("row_dots", "row_sums"):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="the GEMV strategies do not read local_bytes"))
+def test_kernels_fit(info, name):
     plan = plan_of(WORKLOADS[name])
     legal = sorted(candidates(lower(plan.groups[0]), info), key=lambda settings: settings.name)
     declared = {}

@@ -21,7 +21,8 @@ INLINE V(float) V(load_bf16_x)(__global const ushort *address, bool is_aligned, 
     V(bf16_values_x) result;
     #pragma unroll
     for (int i = 0; i < WIDTH / 2; i++)
-      result.each[2 * i] = as_float(loaded.pairs[i] << 16), result.each[2 * i + 1] = as_float(loaded.pairs[i] & 0xffff0000u);
+      __asm__("{ .reg .b16 low, high; mov.b32 {low, high}, %2; mov.b32 %0, {0, low}; mov.b32 %1, {0, high}; }"
+              : "=f"(result.each[2 * i]), "=f"(result.each[2 * i + 1]) : "r"(loaded.pairs[i]));
     return result.all;
   }
 #endif

@@ -38,6 +38,11 @@ def _oriented(problem: Contraction) -> Contraction:
     return problem if problem.m.size <= problem.n.size else problem.transposed()
 
 
+def _group_size(device: DeviceInfo, sums: int) -> int:
+    """Each item may put so many sums in local memory."""
+    return group_size_up_to(min(_GPU_GROUP, device.local_bytes // (4 * sums)), device)
+
+
 def _is_served(problem: Contraction, along_k: bool) -> bool:
     problem = _oriented(problem)
     return problem.m.size <= _MOST_ROWS and operands.runs_along(problem.rhs, problem.k) == along_k
@@ -88,7 +93,7 @@ class RowDots(_Gemv):
             most = power_of_two_below(min(device.vector_registers * 3 // 4 // rows, 8))
             choices = dict.fromkeys(min(max(columns, 1), n) for columns in (most, most // 2))
             return [cls(lanes, c, 1, 1, min(ceil_div(2**16, c * k), ceil_div(n, c)), 1) for c in choices]
-        group_size = group_size_up_to(_GPU_GROUP, device)
+        group_size = _group_size(device, _MOST_ROWS)
         found = []
         for columns in dict.fromkeys(min(most, n) for most in (power_of_two_above(rows), 4, 2)):
             wanted = ceil_div(GPU_ITEMS_PER_UNIT * device.compute_units, problem.batch.size * ceil_div(n, columns))
@@ -154,7 +159,7 @@ class RowSums(_Gemv):
             wanted = min(ceil_div(2 * device.compute_units, blocks * problem.batch.size), k * problem.n.size // 2**17)
             unrolls = dict.fromkeys(min(most, power_of_two_below(k)) for most in (8, 4))
             return [cls(lanes, ceil_div(vectors, blocks), u, 1, 1, _parts(wanted, ceil_div(k, u))) for u in unrolls]
-        group_size = group_size_up_to(_GPU_GROUP, device)
+        group_size = _group_size(device, lanes)
         found = []
         for most in (8, 32, 4) if rows <= 4 else (32, 16, 8):
             width = min(power_of_two_above(vectors), most, group_size)

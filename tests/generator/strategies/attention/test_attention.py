@@ -90,8 +90,6 @@ def test_tensor_cores_take_halves_whose_rows_fit_the_registers(dtype, depth, cho
 @pytest.mark.parametrize("name", ["primes", "views", "computed", "decoding"])
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
-def test_the_ptx_assembles_without_spills(name, dtype, tmp_path, request):
-    if (name, dtype) == ("decoding", "bf16"):
-        request.applymarker(pytest.mark.xfail(reason="with computed k and v and a D of 128, it spills 24 bytes"))
+def test_the_ptx_assembles_without_spills(name, dtype, tmp_path):
     (main,) = (each for each in kernel_of(cases(dtype)[name], NVIDIA).launches if "mma.sync" in each.source)
     assert re.search(r"\b0 bytes spill stores", assemble(main, tmp_path)[1])
