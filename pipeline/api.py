@@ -14,7 +14,7 @@ from .core.errors import UsageError
 from .core.results import Report
 from .planner.fusion import make_plan
 from .planner.graph import build_graph
-from .report.targets import Targets
+from .report.destinations import Destinations
 from .suite import selection
 from .suite.collection import Given, collect, single_case
 from .suite.session import DEFAULT_MAX_SLOWDOWN, Options, Session
@@ -90,7 +90,7 @@ def run(
 
     An invalid, wrong or crashing case is part of the report. Raises UsageError or NoDeviceError.
     """
-    targets = Targets(_path("json", json), _path("junit", junit), _path("html", html), _path("save", save))
+    destinations = Destinations(_path("json", json), _path("junit", junit), _path("html", html), _path("save", save))
     options = Options(
         device=device,
         target=None if target is None else str(_path("target", target)),
@@ -106,14 +106,14 @@ def run(
     )
     given = [workloads] if isinstance(workloads, str | Mapping) or not isinstance(workloads, Iterable) else workloads
     found = collect(given, _overrides(params, inputs, seed))
-    targets.spare(found)
+    destinations.spare(found)
     wanted = None if keyword is None else str(keyword)
     session = Session(selection.select(found, _words(tags), _words(exclude_tags), wanted, shard), options)
     with session.running() as results:
         for _ in results:
             pass
     report = session.report()
-    errors = targets.write(report, session.outputs)
+    errors = destinations.write(report, session.outputs)
     if report.interrupted:
         raise KeyboardInterrupt
     if errors:

@@ -78,14 +78,14 @@ def run(
     ] = None,
 ) -> None:
     """Run workloads, and verify them against numpy."""
-    from ..report.targets import Targets
+    from ..report.destinations import Destinations
     from ..suite.collection import collect
     from ..suite.selection import select
     from ..suite.session import Options, Session
     from ..workers.supervisor import may_fork
     from .results import deliver
 
-    targets = Targets(json, junit, html, save)
+    destinations = Destinations(json, junit, html, save)
     how = Options(
         device=device,
         target=target,
@@ -101,9 +101,9 @@ def run(
         may_fork=may_fork(),
     )
     found = collect(paths, options.overrides(sets, inputs, seed))
-    targets.spare(found)
+    destinations.spare(found)
     entries = select(found, tags or (), excluded_tags or (), keyword, shard)
-    raise typer.Exit(deliver(Session(entries, how), targets, len(found) - len(entries)))
+    raise typer.Exit(deliver(Session(entries, how), destinations, len(found) - len(entries)))
 
 
 @app.command("check")
@@ -118,17 +118,17 @@ def check(
     keyword: options.Keyword = None,
 ) -> None:
     """Validate and plan workloads. Needs no device."""
-    from ..report.targets import Targets
+    from ..report.destinations import Destinations
     from ..suite.collection import collect
     from ..suite.selection import select
     from ..suite.session import Options, Session
     from .results import deliver
 
-    targets = Targets(json, junit)
+    destinations = Destinations(json, junit)
     found = collect(paths, options.overrides(sets, inputs))
-    targets.spare(found)
+    destinations.spare(found)
     entries = select(found, tags or (), excluded_tags or (), keyword)
-    raise typer.Exit(deliver(Session(entries, Options(check_only=True)), targets, len(found) - len(entries)))
+    raise typer.Exit(deliver(Session(entries, Options(check_only=True)), destinations, len(found) - len(entries)))
 
 
 def _programs(

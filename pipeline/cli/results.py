@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..core.results import CaseResult, Status
-from ..report.targets import Targets
+from ..report.destinations import Destinations
 from ..suite.session import Session
 
 
-def deliver(session: Session, targets: Targets, deselected: int = 0) -> int:
+def deliver(session: Session, destinations: Destinations, deselected: int = 0) -> int:
     """Returns the exit status."""
     # CI systems cancel a job with SIGTERM.
     with _handling(signal.SIGTERM, signal.default_int_handler), session.running() as results:
@@ -18,7 +18,7 @@ def deliver(session: Session, targets: Targets, deselected: int = 0) -> int:
     # A second Ctrl-C must not cost the reports.
     with _handling(signal.SIGINT, signal.SIG_IGN), _handling(signal.SIGTERM, signal.SIG_IGN):
         report = session.report()
-        errors = targets.write(report, session.outputs)
+        errors = destinations.write(report, session.outputs)
     from ..report import terminal
 
     if len(session.entries) > 1 and not session.options.check_only:

@@ -14,6 +14,10 @@ class Capability:
     driver: int = 0
     """The least major number of NVIDIA's driver."""
 
+    def suits(self, compute_capability: int) -> bool:
+        least, most = self.compute_capability
+        return least <= compute_capability <= (most or compute_capability)
+
 
 CPU = Capability("cpu", "a CPU")
 INT64 = Capability("int64", "64-bit integers")

@@ -10,7 +10,7 @@ _MOST_GROWTH_BYTES = 4 * 2**20
 
 
 def better_unfolded(graph: Graph) -> list[set[Node]]:
-    """Chains of operators whose result would more than double the memory that their constants take.
+    """Chains of operators whose result would take 2.5 times the memory of their constants, or more.
 
     Dequantized weights are such, and so is the transpose of a table that is also read in place.
     """

@@ -1,5 +1,6 @@
 """Finds what a device can do: from its driver's answers, and by trial where those do not tell."""
 
+import uuid
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..core.device import DeviceInfo, DeviceKind, completed
 from ..core.errors import BuildError, DeviceError
 from ..generator.emit import dots
 from ..generator.emit.dots import Dot
+from . import environment
 from .context import Context, driver_errors
 from .ranking import is_cpu
 
@@ -20,7 +22,7 @@ def describe(context: Context) -> DeviceInfo:
     """Raises DeviceError if no kernel of ours can work there."""
     with driver_errors():
         check_profile(context.handle)
-        info = described(context.handle, *_trial(context, dots.worth_trying(context.handle.extensions.split())))
+        info = described(context.handle, *_trial_despite_the_cache(context))
         if info.inline_ptx:
             from .tensor_core_trial import with_tensor_cores
 
@@ -45,14 +47,27 @@ def check_profile(handle: cl.Device) -> None:
         raise DeviceError(f"it has the embedded profile, without {', '.join(lacking)}")
 
 
-def _trial(context: Context, candidates: Sequence[Dot]) -> tuple[int, int, str]:
+def _trial_despite_the_cache(context: Context) -> tuple[int, int, str]:
+    """Some drivers meet a damaged entry only at the launch, and another device would take this one's place."""
+    candidates = dots.worth_trying(context.handle.extensions.split())
+    try:
+        return _trial(context, candidates)
+    except BuildError:
+        raise
+    except (DeviceError, cl.Error):
+        facts = _trial(context, candidates, f"typedef int fresh_{uuid.uuid4().hex};")
+    environment.discard_builds()
+    return facts
+
+
+def _trial(context: Context, candidates: Sequence[Dot], salt: str = "") -> tuple[int, int, str]:
     """A device can be listed and still fail every build. Returns its lanes, registers and integer dot."""
     try:
-        kernel = cl.Kernel(context.build(dots.trial_source(candidates)), "trial")
+        kernel = cl.Kernel(context.build(dots.trial_source(candidates) + salt), "trial")
     except (BuildError, cl.Error):
         if not candidates:
             raise
-        return _trial(context, ())
+        return _trial(context, (), salt)
     facts = np.array([*dots.TRIAL_WORDS, 0, 0], np.uint32)
     buffer = cl.Buffer(context.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=facts)
     kernel.set_arg(0, buffer)

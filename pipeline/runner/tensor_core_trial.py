@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyopencl as cl
 
+from ..core.capabilities import HOPPER, MMA
 from ..core.device import DeviceInfo
 from ..core.errors import DeviceError
 from ..generator.staging.stage import Stage
@@ -31,9 +32,9 @@ def with_tensor_cores(context: Context, info: DeviceInfo) -> DeviceInfo:
     Each strategy is tried with as much local memory as it ever takes.
     """
     generation, working = context.handle.compute_capability_major_nv, []
-    if generation == 9 and _multiplies(context, info, Hopper.filling_shared_memory(64, 64)):
+    if HOPPER.suits(generation) and _multiplies(context, info, Hopper.filling_shared_memory(64, 64)):
         working.append(Hopper.name)
-    for local_bytes in (info.local_bytes, info.local_bytes - _RESERVED_BYTES) if generation >= 8 else ():
+    for local_bytes in (info.local_bytes, info.local_bytes - _RESERVED_BYTES) if MMA.suits(generation) else ():
         if _multiplies(context, info, Mma(64, 64, 32, 32, min(local_bytes // Mma.stage_bytes(64, 64), 6))):
             return replace(info, local_bytes=local_bytes, matrix_units=(*working, Mma.name))
     return replace(info, matrix_units=tuple(working))

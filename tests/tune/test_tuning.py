@@ -30,7 +30,7 @@ COMPUTATION = lower(plan_of(GIVEN).groups[0])
 LEGAL = candidates(COMPUTATION, NVIDIA)
 SMALL = workload({"x": tensor(4099)}, op("exp", "x"))
 
-VERSION_1 = """{"version": 1, "records": [{"device": "nvidia", "driver": "1",
+VERSION_1 = """{"version": 1, "records": [{"device": "NVIDIA H100", "driver": "built-in",
  "problem": "product 1x512x256x384: f16 along K by f16 const along K -> f16, heavy", "strategy": "mma",
  "settings": {"block_m": 64, "block_n": 64, "warp_m": 32, "warp_n": 32, "stages": 5, "parts": 2}, "time_ms": 0.01}]}"""
 

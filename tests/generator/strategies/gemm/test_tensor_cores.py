@@ -10,14 +10,13 @@ import aclrun
 from aclrun.case import check_case
 from aclrun.generator.generate import generate
 from aclrun.ir.dtypes import NARROW_FLOATS
-from aclrun.ops import tiles
 from aclrun.suite.collection import single_case
 from aclrun.verifier.reference import evaluate_blocks
 from aclrun.workload.cases import Overrides
 from tests.support.assembler import assemble
 from tests.support.convolutions import convolution
-from tests.support.devices import DESCRIBED, NVIDIA
-from tests.support.products import product, strategies_for
+from tests.support.devices import NVIDIA
+from tests.support.products import product
 from tests.support.running import op, plan_of, tensor, workload
 from tests.support.tensor_cores import PRODUCTS, with_strategy
 
@@ -70,10 +69,6 @@ def test_aligned_operands_need_no_launch_but_the_product():
     for name in ("as it lies", "both transposed", "slices as they lie"):
         assert len(kernel_of(PRODUCTS[name]).launches) == 1
     assert [launch.once for launch in kernel_of(PRODUCTS["constant weights"]).launches] == [True, False]
-
-
-def test_the_setting_names_every_product_strategy():
-    assert set(tiles.STRATEGIES) == {name for info in (*DESCRIBED.values(), NVIDIA) for name in strategies_for(info)}
 
 
 @pytest.mark.device

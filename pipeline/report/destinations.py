@@ -15,7 +15,7 @@ _INPUT_SUFFIXES = (".yaml", ".yml", ".npy", ".npz", ".safetensors", ".cl")
 
 
 @dataclass(frozen=True)
-class Targets:
+class Destinations:
     """Checked when made, so that a slip such as `aclrun --json *.yaml` costs neither the run nor a file."""
 
     json: Path | None = None
