@@ -49,7 +49,7 @@ def test_a_version_1_record_is_used(file):
 
 @pytest.mark.parametrize(
     "change",
-    [('"block_m": 64', '"block_m": 63'), ('"mma"', '"gone"'), ('"driver": "1"', '"driver": "2"'), ("512x", "513x")],
+    [('"block_m": 64', '"block_m": 63'), ('"mma"', '"gone"'), ("built-in", "2"), ("512x", "513x")],
 )
 def test_an_illegal_or_foreign_record_is_passed_over(file, change):
     file.write_text(VERSION_1.replace(*change))

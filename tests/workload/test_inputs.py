@@ -138,6 +138,7 @@ def test_a_type_that_numpy_saved_as_raw_bytes_is_refused(suffix):
     assert "raw 2-byte values" in problem.message
 
 
+@pytest.mark.device
 def test_ml_dtypes_is_loaded_only_for_bf16():
     save(MATRIX.astype("i8"), "safetensors")
     np.save("a.npy", MATRIX.astype("f8"))
