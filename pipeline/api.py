@@ -106,7 +106,7 @@ def run(
     )
     given = [workloads] if isinstance(workloads, str | Mapping) or not isinstance(workloads, Iterable) else workloads
     found = collect(given, _overrides(params, inputs, seed))
-    destinations.spare(found)
+    destinations.spare(found, options.target)
     wanted = None if keyword is None else str(keyword)
     session = Session(selection.select(found, _words(tags), _words(exclude_tags), wanted, shard), options)
     with session.running() as results:

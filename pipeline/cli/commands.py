@@ -101,7 +101,7 @@ def run(
         may_fork=may_fork(),
     )
     found = collect(paths, options.overrides(sets, inputs, seed))
-    destinations.spare(found)
+    destinations.spare(found, target)
     entries = select(found, tags or (), excluded_tags or (), keyword, shard)
     raise typer.Exit(deliver(Session(entries, how), destinations, len(found) - len(entries)))
 

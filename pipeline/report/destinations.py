@@ -34,9 +34,9 @@ class Destinations:
                 raise UsageError(f"--{owner} and --{option} both name {path}")
             check_writable(path)
 
-    def spare(self, entries: Iterable[Entry | Unreadable]) -> None:
-        """Raises UsageError if one would take the place of a file that the cases read."""
-        refuse_replacing((path for _, path in self._given()), files_read(entries))
+    def spare(self, entries: Iterable[Entry | Unreadable], target: str | None = None) -> None:
+        """Raises UsageError if one would take the place of a file that the run reads."""
+        refuse_replacing((path for _, path in self._given()), _read_by_a_run(entries, target))
 
     def write(self, report: Report, outputs: Mapping[str, Array]) -> list[UsageError]:
         """Returns what went wrong: a file that cannot be written does not cost the others."""
@@ -50,6 +50,15 @@ class Destinations:
 
     def _given(self) -> Iterator[tuple[str, Path]]:
         return ((option, path) for option, path in vars(self).items() if path)
+
+
+def _read_by_a_run(entries: Iterable[Entry | Unreadable], target: str | None) -> Iterator[Path]:
+    from ..runner.records import records_file
+
+    yield from files_read(entries)
+    yield records_file()
+    if target:
+        yield Path(target)
 
 
 def _write(option: str, path: Path, report: Report, outputs: Mapping[str, Array]) -> None:

@@ -7,6 +7,8 @@ import onnx.parser
 import pytest
 
 import aclrun
+from aclrun.targets import built_in
+from aclrun.targets.descriptions import save_description
 from tests.support.front_end import OPS, in_empty_folder, write  # noqa: F401
 from tests.support.suites import PASSING, command
 
@@ -63,3 +65,15 @@ def test_import_spares_the_model_and_its_weights(model, weights):
     before = contents()
     status, output = command("import", model, "-o", "m.yaml")
     assert (status, "would overwrite" in output, contents()) == (2, True, before), output
+
+
+@pytest.mark.parametrize("report", ["card.json", "tuning.json"])
+def test_a_report_spares_the_target_and_the_tuning_records(report, monkeypatch):
+    save_description(built_in()["avx2"], Path("card.json"))
+    write('{"version": 1, "records": []}', "tuning.json")
+    monkeypatch.setenv("ACLRUN_TUNING", "tuning.json")
+    before = contents()
+    status, output = command("plain.txt", "--target", "card.json", "--json", report)
+    assert (status, "would overwrite" in output, contents()) == (2, True, before), output
+    with pytest.raises(aclrun.UsageError, match="would overwrite"):
+        aclrun.run("plain.txt", target="card.json", json=report)
