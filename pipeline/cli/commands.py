@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ..core.errors import UsageError, suggestion
+from ..core.errors import Unsupported, UsageError, suggestion
 from . import compare, devices, export, fuzz, onnx_import, options, tune
 
 if TYPE_CHECKING:
@@ -137,6 +137,7 @@ def _programs(
     from ..generator.generate import generate
     from ..planner.fusion import make_plan
     from ..planner.graph import build_graph
+    from ..report.terminal import say
     from ..runner.records import tuned_choice
     from ..suite.collection import every_entry
     from ..workers.inside import device_info
@@ -144,12 +145,21 @@ def _programs(
 
     options.check_one_workload(file)
     described = options.described(target, device)
+    has_shown = False
     with supervised(device, fork=may_fork() and not described) as (supervisor,):
         for entry in every_entry(file, options.overrides(sets)):
             case = entry.case()
             plan = make_plan(build_graph(case), not no_fuse)
             info = described or supervisor.device or supervisor.call(device_info)
-            yield case.id, generate(plan, info, tuned_choice)
+            try:
+                program = generate(plan, info, tuned_choice)
+            except Unsupported as error:
+                say(("skipped ", "yellow"), f"{case.id}: {error}", error=True)
+                continue
+            has_shown = True
+            yield case.id, program
+    if not has_shown:
+        raise UsageError("nothing to show: every case was skipped")
 
 
 @app.command("plan")

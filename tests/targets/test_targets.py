@@ -43,6 +43,18 @@ def test_plan_and_emit_need_no_device(verb, shown):
     assert (status, shown in output) == (0, True), output
 
 
+@pytest.mark.parametrize("verb", ["plan", "emit"])
+def test_plan_and_emit_go_on_past_a_case_that_the_target_cannot_run(verb, capsys):
+    given = product(64, 64, 64) | {"sweep": {"S": ["cpu_blocks", "gpu_tiles"]}}
+    given["ops"][0]["settings"] = {"strategy": "$S"}
+    write(json.dumps(given))
+    assert in_process(verb, "w.yaml", "--target", "a100") == 0
+    out, err = capsys.readouterr()
+    assert "matmul" in out
+    assert "skipped w.yaml[S=cpu_blocks]: NVIDIA A100 cannot run" in err
+    assert in_process(verb, "w.yaml", "--target", "a100", "--set", "S=cpu_blocks") == 2
+
+
 def test_a_file_wins_and_a_misspelt_name_is_met_with_the_nearest():
     write(json.dumps(MINIMAL | {"name": "mine", "platform": ""}), "h100")
     Path("a100").mkdir()
