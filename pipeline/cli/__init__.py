@@ -6,8 +6,6 @@ import os
 import sys
 from itertools import pairwise
 
-from ..core.errors import AclrunError, DeviceError, NoDeviceError, UsageError, WorkloadError, suggestion
-
 _COMMON_OPTIONS = ("--help", "-h", "--version")
 
 
@@ -22,6 +20,7 @@ def main() -> None:
 def _run() -> None:
     # Imports make many objects and no garbage, and collecting among them only slows the start.
     gc.set_threshold(200_000)
+    from ..core.errors import AclrunError, DeviceError, NoDeviceError, WorkloadError
     from ..workers.turns import rest_idle_threads
     from .commands import app
 
@@ -69,5 +68,7 @@ def _runs_the_folder_compare(words: list[str]) -> bool:
 
 
 def _refuse_misspelt_command(word: str, commands: list[str]) -> None:
+    from ..core.errors import UsageError, suggestion
+
     if word.isalpha() and not os.path.lexists(word):
         raise UsageError(f"no command, file or directory is called '{word}'{suggestion(word, commands)}")

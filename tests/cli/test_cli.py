@@ -310,3 +310,20 @@ def test_a_sizes_name_may_hold_an_equals_sign(aclrun):
     onnx.save(model, "m.onnx")
     assert aclrun("import m.onnx -o m.yaml --dim a=b=3 --no-check").status == 0
     assert "x: {shape: [3]}" in Path("m.yaml").read_text()
+
+
+def test_ctrl_c_during_the_first_import_gives_no_traceback():
+    code = """
+import sys
+
+class Interrupting:
+    def find_spec(name, path, target=None):
+        if name.startswith("aclrun.") and name != "aclrun.cli":
+            raise KeyboardInterrupt
+
+sys.meta_path.insert(0, Interrupting)
+from aclrun.cli import main
+main()
+"""
+    ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr) == (130, "")
