@@ -58,6 +58,9 @@ INLINE void multiply(vec *tile, int vectors, const float *strip, index stride, c
 KERNEL {
   PLACE_BLOCK((index)get_global_id(0));
   const index rows = MIN(BLOCK_ROWS, ROWS - first_row);
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+  __builtin_assume(rows > 0); /* without it, PoCL 7.1 optimizes heads of thousands of columns into wrong results */
+#endif
   vec queries[BLOCK_ROWS][PADDED_DEPTH / LANES], sums[BLOCK_ROWS][VALUE_PANELS][VALUE_VECTORS], totals[BLOCK_ROWS];
   float peaks[BLOCK_ROWS];
   vec keys[BLOCK_KEYS / PANEL][PADDED_DEPTH * KEY_VECTORS], values[VALUE_PANELS][BLOCK_KEYS * VALUE_VECTORS];
@@ -78,9 +81,7 @@ KERNEL {
         UNROLLED for (int j = 0; j < VALUE_VECTORS; j++)
           values[p][at * VALUE_VECTORS + j] = load_v(TENSORS, batch, key + at, (p * VALUE_VECTORS + j) * LANES);
 
-    /* With `rows` as its bound, PoCL 7.1 miscompiles this loop for a tile of one vector. */
-    for (index strip = 0; strip < BLOCK_ROWS; strip += STRIP) {
-      if (strip >= rows) continue;
+    for (index strip = 0; strip < rows; strip += STRIP) {
       const index row = first_row + strip, seen = MIN(count, SEEN(row + STRIP - 1) - key);
       if (seen <= 0) continue;
       const index panels = (seen + PANEL - 1) / PANEL;

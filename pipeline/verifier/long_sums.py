@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..ir.dtypes import Array, DType, to_f32
-from ..ir.tensor import Shape
+from ..ir.tensor import Operand, Shape
 from ..ops import images
 from ..ops.attention import Attention
 from ..ops.base import Call
@@ -65,6 +65,11 @@ class LongSum(ABC):
     def products(self) -> int:
         """The multiplications in its reference's matrix products."""
         return 0
+
+    @property
+    def masks(self) -> Sequence[Operand]:
+        """Added to the scores, so a probe levels them to keep its terms alike."""
+        return ()
 
     def steered(self, possible: Sequence[int]) -> Sequence[int]:
         """The operands that a probe sets, out of those among the first two that it can. None means no probe."""
@@ -283,6 +288,10 @@ class _Attention(LongSum):
     @property
     def products(self) -> int:
         return 2 * self.node.result.size * self.terms
+
+    @property
+    def masks(self) -> Sequence[Operand]:
+        return self.call.operands[3:]
 
     def steered(self, possible: Sequence[int]) -> Sequence[int]:
         return [0, 1] if {0, 1} <= set(possible) else []

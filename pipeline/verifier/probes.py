@@ -25,6 +25,8 @@ _CLEAR = 2
 _EDGE = 4
 """Every row of a probe has this many of the first terms, and of the last."""
 _FEWEST_SHOWN = 16
+_MASKED = -1000
+"""A mask at or below this hides a key. Above, it is a bias."""
 _CHANCES = 16
 """A fault of m half steps changes a rounded result with a chance of m / 2. At this sum of m, 8 are expected."""
 _FEWEST_RUNS, _MOST_RUNS, _MOST_WORK = 3, 256, 2**25
@@ -156,7 +158,13 @@ class Probing:
         changes = {feed.tensor: self._arrays[feed.tensor].copy() for feed, _ in writes}
         for feed, written in writes:
             feed.write(changes[feed.tensor], written)
-        return changes
+        return self._level_masks() | changes
+
+    def _level_masks(self) -> dict[Tensor, Array]:
+        """Without their biases. Masked keys stay so, as a kernel may know where they are."""
+        masks = (feed.tensor for mask in self._sum.masks for feed in self._steering.feeds(mask) if feed.is_direct)
+        arrays = {mask: self._arrays[mask] for mask in masks}
+        return {mask: np.where(array > _MASKED, np.zeros_like(array), array) for mask, array in arrays.items()}
 
     def _fitted(self, feed: Feed, values: Array) -> Array:
         """At the size of the case's data, and with no negative number where the operators between may take none."""

@@ -24,7 +24,7 @@ from aclrun.planner.graph import build_graph
 from aclrun.planner.lowering import lower
 from aclrun.workload.cases import Overrides
 from aclrun.workload.writer import to_text
-from tests.support.devices import DESCRIBED, NVIDIA, other_than_pocl_5
+from tests.support.devices import DESCRIBED, NVIDIA, for_cpu_kernels, other_than_pocl_5
 from tests.support.exports import index_of
 from tests.support.front_end import in_empty_folder, problems, write  # noqa: F401
 from tests.support.running import op, tensor, workload
@@ -178,7 +178,7 @@ def test_files_are_found_from_where_a_trial_is_saved():
 
 def test_sixteen_halves_load_at_once(device):
     trial = Trial("", workload({"x": tensor(191, 33, dtype="f16")}, op("neg", "x")), Variant("avx512"))
-    assert trial.run(device).status is Status.PASSED
+    assert trial.run(for_cpu_kernels(device)).status is Status.PASSED
 
 
 def test_a_scalar_in_a_product_with_a_zero_point_is_refused():

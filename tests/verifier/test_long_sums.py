@@ -173,6 +173,12 @@ def test_a_generated_kernel_that_loses_a_term_fails(device, monkeypatch):
     assert "shows single terms of matmul's sum of 20000" in run(given, device).result.message
 
 
+def test_keys_that_a_bias_all_but_hides_are_shown(device):
+    tensors = {"q": tensor(1, 2, 19, 24), "k": tensor(1, 2, 200, 24), "v": tensor(1, 2, 200, 24)}
+    tensors["bias"] = tensor(200, uniform=[-20, 0])
+    assert verified(workload(tensors, op("attention", *tensors)), device).result.warnings == ()
+
+
 def test_a_check_that_shows_every_term_needs_no_probe(device, monkeypatch):
     monkeypatch.setattr("aclrun.verifier.checked_run.Reruns.__call__", lambda *_: pytest.fail("it ran again"))
     tensors = {"x": tensor(16, 1536), "w": tensor(1536, 256), "gamma": tensor(256)}

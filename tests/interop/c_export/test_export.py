@@ -209,7 +209,7 @@ def test_tensor_cores_are_refused_elsewhere(tmp_path, device):
     given = yaml.safe_load((ROOT / "workloads/tensor_cores.yaml").read_text())
     done = self_test(export(given, tmp_path / "out", "--set", "STRATEGY=hopper", target=NVIDIA), device)
     assert done.returncode == 3
-    assert "made for nvidia" in done.stderr
+    assert f"made for {NVIDIA.name}" in done.stderr
     assert "inline PTX for tensor cores, which needs NVIDIA's driver" in done.stderr
 
 

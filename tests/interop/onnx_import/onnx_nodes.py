@@ -110,6 +110,8 @@ def _difference(result, wanted, rtol, atol):
     if (result.shape, result.dtype) != (wanted.shape, dtype):
         return f"it is {result.dtype} {result.shape}, not {dtype} {wanted.shape}"
     tolerance = (rtol, atol) if wanted.dtype.kind == "f" else (0, 0)
+    if dtype == "bfloat16":  # as ONNX's own test runner has it
+        tolerance = (max(rtol, 2**-6), atol)
     result, wanted = result.astype(np.float64), wanted.astype(np.float64)
     wrong = ~np.isclose(result, wanted, *tolerance, equal_nan=True)
     return wrong.any() and f"{wrong.sum()} of {wrong.size} differ, as {result[wrong][0]} from {wanted[wrong][0]}"
