@@ -92,32 +92,28 @@ class Attention(Rooted):
         queries, keys = (operand.shape[2] for operand in call.operands[:2])
         return min(max(queries + offset, 1), keys)
 
-    def seen(self, call: Call, cut: slice, offset: int) -> int:
-        """As `filled`, for some of the queries."""
-        filled = self.filled(call, offset)
-        return min(max(cut.stop + offset, 1), filled) if call.attributes["causal"] else filled
+    def seen(self, call: Call, offset: int) -> Array:
+        """For each query, how many of the first keys `causal` leaves it."""
+        queries, filled = call.operands[0].shape[2], self.filled(call, offset)
+        if not call.attributes["causal"]:
+            return np.full(queries, filled)
+        return np.clip(np.arange(1, queries + 1) + offset, 0, filled)
 
-    def hidden(self, call: Call, cut: slice, offset: int, keys: int) -> Array:
-        """For some of the queries, by the first `keys`: whether `causal` hides the one from the other."""
-        last_seen = np.arange(call.operands[0].shape[2])[cut, None] + offset
-        return np.arange(keys) > last_seen if call.attributes["causal"] else np.array(False)
-
-    def of_one_head(self, call: Call, hidden: Array, q: Array, k: Array, v: Array, mask: Array | float = 0) -> Array:
-        scores = np.where(hidden, -np.inf, q @ k.T * self.scale(call) + mask)
+    def _of_one_head(self, call: Call, seen: Array, q: Array, k: Array, v: Array, mask: Array) -> Array:
+        scores = np.where(np.arange(len(k)) >= seen[:, None], -np.inf, q @ k.T * self.scale(call) + mask)
         largest = scores.max(axis=1, keepdims=True)
         weights = np.exp(scores - largest)
         return np.where(largest == -np.inf, 0, weights @ v / weights.sum(axis=1, keepdims=True))
 
     def reference(self, call: Call, values: Sequence[Array]) -> Array:
         (q, k, v, *mask), offset = call.split(values)[0], self.offset(call, values)
-        filled = slice(self.filled(call, offset))
+        filled, seen = slice(self.filled(call, offset)), self.seen(call, offset)
         sharing, step = q.shape[1] // k.shape[1], max(_MOST_SCORES // k.shape[2], 1)
         added = np.broadcast_to(mask[0] if mask else 0.0, (*q.shape[:3], k.shape[2]))
         result = np.empty(self.shape(call))
         for batch, head, start in itertools.product(*map(range, q.shape[:2]), range(0, q.shape[2], step)):
             own, shared = (batch, head, slice(start, start + step)), (batch, head // sharing, filled)
-            hidden = self.hidden(call, own[2], offset, filled.stop)
-            result[own] = self.of_one_head(call, hidden, q[own], k[shared], v[shared], added[own][:, filled])
+            result[own] = self._of_one_head(call, seen[own[2]], q[own], k[shared], v[shared], added[own][:, filled])
         return result
 
 

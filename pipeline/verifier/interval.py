@@ -16,6 +16,8 @@ from ..workload.blocks import values_of
 SMALLEST_NORMAL = DType.F32.smallest_normal
 LARGEST = DType.F32.largest
 
+Place = slice | Array | tuple[int | slice | Array, ...]
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -98,8 +100,24 @@ class Interval:
             return Interval.exact(value, unchecked)
         return Interval(value, change(self.low), change(self.high), unchecked)
 
-    def cut(self, place: slice | tuple[int | slice, ...]) -> Interval:
+    def cut(self, place: Place) -> Interval:
         return self.map(lambda array: array[place])
+
+
+class Assembly:
+    """An interval of floats that threads fill part by part, so that no one thread has to join the parts."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._value, self._low, self._high = (np.empty(shape) for _ in range(3))
+        self._unchecked, self._is_marked = np.zeros(shape, bool), False
+
+    def put(self, place: Place, part: Interval) -> None:
+        self._value[place], self._low[place], self._high[place] = part.value, part.low, part.high
+        if part.unchecked is not None:
+            self._unchecked[place], self._is_marked = part.unchecked, True
+
+    def whole(self) -> Interval:
+        return Interval(self._value, self._low, self._high, self._unchecked if self._is_marked else None)
 
 
 def _of_blocks(blocks: Array, dtype: DType) -> Interval:

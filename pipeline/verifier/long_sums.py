@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import chain, islice
 from typing import ClassVar
 
 import numpy as np
@@ -24,17 +25,18 @@ from ..ops.pooling import Pool2d
 from ..ops.rows import Norm, Softmax
 from ..planner.node import Node
 from ..planner.traffic import slides_of
-from .attention import query_blocks
 from .interval import Interval, half_step
 from .parallel import BLOCK_ELEMENTS, in_threads, one_blas_thread
-from .rows import bounded
-from .sums import summed_terms
+from .rows import bounded, weights_of
+from .sums import Summing, summed_terms
+from .tiles import Head, Tile
 
 SHORT = 64
 """In a sum of up to this many terms, a term is hidden only where the data all but lacks it."""
 _SILENT_SCORE = -2000.0
 """Its exponential is zero, also after a fused scale such as 1 / sqrt(D)."""
 _SAMPLED = 4096
+_MOST_HEADS = 32
 
 Choice = Callable[[int], Array]
 """For a number of rows: the positions in each that are to hold a term, as [rows, an even count]."""
@@ -308,24 +310,37 @@ class _Attention(LongSum):
         return _as_rows(array[:, :, : self.terms, : heads // shared * queries], [2])
 
     def margins(self, operands: Sequence[Interval], result: Interval) -> Iterator[Margins]:
-        q, k, v, *masks = (operand.value for operand in self.call.split(operands)[0])
-        mask, operator = np.broadcast_to(masks[0] if masks else 0.0, (*q.shape[:3], k.shape[2])), self._operator
+        heads = Head.each(self._operator, self.call, operands)
+        places = zip(heads, map(result.cut, np.ndindex(result.value.shape[:2])), strict=True)
 
-        def of_block(own: tuple[int, int], shared: tuple[int, int], deviation: Array, cut: slice) -> Array:
-            keys = operator.seen(self.call, cut, self.offset)
-            scores = q[own][cut] @ k[shared][:keys].T * operator.scale(self.call) + mask[own][cut, :keys]
-            scores = np.where(operator.hidden(self.call, cut, self.offset, keys), -np.inf, scores)
-            weights, some = np.exp(scores - scores.max(1, keepdims=True)), result.cut((*own, cut))
-            # Lost from the divisor, a key scales the result. Lost from both sums, it moves it away from its value.
-            gain = np.minimum(np.abs(some.value), deviation) / self._blur(some, len(deviation))
-            return np.pad(_most(weights * (_most(gain, 1) / weights.sum(1))[:, None]), (0, self.terms - keys))
+        def planned(place: tuple[Head, Interval]) -> list[Callable[[], Array]]:
+            head, own = place
+            deviation = head.v.value.std(0)
+            return [partial(self._of_block, head, own, deviation, block) for block in head.blocks(Summing(), True)]
 
-        for batch, head in np.ndindex(q.shape[:2]):
-            shared = batch, head // (q.shape[1] // k.shape[1])
-            work = partial(of_block, (batch, head), shared, v[shared][: self.terms].std(0))
+        # Often one head shows all. If not, more at a time keep the threads busy.
+        count = 1
+        while some := list(islice(places, count)):
             with one_blas_thread():
-                blocks = in_threads(work, query_blocks(q.shape[2], self.terms))
+                blocks = in_threads(lambda work: work(), chain.from_iterable(in_threads(planned, some)))
             yield Margins(reduce(np.fmax, blocks))
+            count = min(2 * count, _MOST_HEADS)
+
+    def _of_block(self, head: Head, result: Interval, deviation: Array, block: Tile) -> Array:
+        tiles, some = head.tiles(block), result.cut(block.queries)
+        parts = [head.scores(tile, head.products(tile)) for tile in tiles]
+        peak, total = reduce(np.maximum, (scores.max(1, keepdims=True) for scores in parts)), 0
+        for at, scores in enumerate(parts):
+            scores -= peak
+            parts[at] = weights_of(scores)
+            total += parts[at].sum(1)
+        # Lost from the divisor, a key scales the result. Lost from both sums, it moves it away from its value.
+        gain = np.minimum(np.abs(some.value), deviation) / self._blur(some, len(deviation))
+        share, margins = (_most(gain, 1) / total)[:, None], np.zeros(self.terms)
+        for tile, weights in zip(tiles, parts, strict=True):
+            weights *= share
+            margins[tile.keys] = _most(weights)
+        return margins
 
     def probe(self, shapes: Mapping[int, Shape], choose: Choice, random: np.random.Generator) -> dict[int, Array]:
         (heads, queries, depth), chosen = shapes[0], choose(shapes[1][0])

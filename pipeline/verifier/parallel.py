@@ -21,6 +21,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         with np.errstate(all="ignore"):
             return work(item)
 
+    _keep_freed_memory()
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
         return list(pool.map(quietly, items))
 
@@ -29,6 +30,15 @@ def one_blas_thread() -> AbstractContextManager[object]:
     """For `in_threads`, where each block has a thread already. BLAS's own would only wait for each other."""
     limit: AbstractContextManager[object] = _thread_pools().limit(limits=1)
     return limit
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps twice as much freed memory as the largest array below 32 MiB that it has seen freed.
+
+    Without one, every block's temporaries are new pages, and the threads queue in the kernel for them.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 @cache

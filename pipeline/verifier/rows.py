@@ -20,6 +20,8 @@ from .sums import Summing, finite_part, is_nonzero
 
 Bounded = tuple[Array, Array]
 """Values and their radii. A radius that is not finite says that nothing is known."""
+VANISHING = -746.0
+"""Below it, exp is exactly zero in float64."""
 
 
 def _radius(operand: Interval) -> Array:
@@ -62,13 +64,30 @@ def row_sum(terms: Array, radius: Array, summing: Summing) -> Bounded:
     return value, np.where(total(np.abs(terms)) > LARGEST, np.inf, radius)
 
 
-def exponentials(scores: Array, radius: Array) -> tuple[Array, Array, Array]:
-    """The radius of the scores less their row's maximum, which counts as exact; exp of that; and its radius."""
-    shifted = scores - scores.max(axis=-1, keepdims=True)
-    radius = radius + 4 * UNIT * np.abs(finite_part(shifted))
-    weights = np.exp(shifted)
-    moved = np.exp(shifted + radius) - weights
-    return radius, weights, moved + accuracy.exponential(weights + moved, shifted) + SMALLEST_NORMAL
+def weights_of(shifted: Array) -> Array:
+    """exp, which numpy takes ten times longer over where the result is zero."""
+    if not shifted.min() < VANISHING:
+        return np.asarray(np.exp(shifted))
+    counts, weights = shifted > VANISHING, np.maximum(shifted, VANISHING)
+    weights *= counts
+    np.exp(weights, out=weights)
+    weights *= counts
+    return np.asarray(weights)
+
+
+def exponentials(shifted: Array, radius: Array) -> tuple[Array, Array, Array]:
+    """For scores less their row's maximum, which counts as exact: their radius, exp of them, and its radius.
+
+    The last leaves out that a subnormal weight may be flushed.
+    """
+    widened = np.abs(finite_part(shifted))
+    widened *= 4 * UNIT
+    widened += radius
+    weights, highest = weights_of(shifted), weights_of(shifted + widened)
+    own = accuracy.exponential(highest, shifted)
+    highest -= weights
+    highest += own
+    return widened, weights, highest
 
 
 def quotient_radius(quotient: Array, radius: Array, divisor: Bounded) -> Array:
@@ -82,7 +101,9 @@ def softmax(operator: Softmax, call: Call, operand: Interval, summing: Summing) 
     def bound(x: Interval) -> Interval:
         value, scores, given = operator.reference(along_last, [x.value]), x.value * beta, _radius(x)
         scaling = 0 if beta == 1 else 2 * UNIT * np.abs(finite_part(scores))
-        shifted_radius, weights, weight_radius = exponentials(scores, given * abs(beta) + scaling)
+        shifted = scores - scores.max(axis=-1, keepdims=True)
+        shifted_radius, weights, weight_radius = exponentials(shifted, given * abs(beta) + scaling)
+        weight_radius += SMALLEST_NORMAL
         total, total_radius = summed = row_sum(weights, weight_radius, summing)
         if call.attributes["log"]:
             logarithm = -np.log1p(-total_radius / total) + 32 * UNIT * np.log(total)

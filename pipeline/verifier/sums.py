@@ -1,7 +1,9 @@
 """The bound on a sum of many terms. docs/verification.md has the rule."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,15 +32,61 @@ class Summing:
     """How it multiplies and sums in a product."""
 
     def radius(
-        self, terms: int, size: Array, spread: Array, carried: Array | float, nonzero: Callable[[], Array]
+        self, terms: Array | int, size: Array, spread: Array, carried: Array | float, nonzero: Callable[[], Array]
     ) -> Array:
         """`size` is that of the sum, or if `wide` the sum of the terms' sizes. `spread` is the terms' 2-norm."""
-        additions, partial = min(terms, self.longest_chain or terms), size + spread + carried
-        rounding = (additions + 2) * UNIT * partial
-        if self.sparse:
-            # Adding a zero is exact. One that is only near zero costs no more than its own size.
-            rounding = np.minimum(rounding, (nonzero() + 2) * UNIT * partial + carried)
-        return np.asarray(rounding + (carried + terms * SMALLEST_NORMAL))
+        additions, partial = np.minimum(terms, self.longest_chain or terms), size + spread
+        if np.ndim(carried) or carried:
+            partial += carried
+        # Adding a zero is exact. One that is only near zero costs no more than its own size.
+        most = (nonzero() + 2) * UNIT * partial + carried if self.sparse else None
+        partial *= (additions + 2) * UNIT
+        rounding = partial if most is None else np.minimum(partial, most)
+        rounding += carried + terms * SMALLEST_NORMAL
+        return np.asarray(rounding)
+
+
+@dataclass(frozen=True)
+class Products:
+    """What the bound of a matrix product is made from. Those of some of its terms add up to those of all."""
+
+    value: Array
+    squares: Array
+    carried: Array | float
+    sizes: Array | float
+    nonzero: Array | float
+
+    @staticmethod
+    def of(a: Sequence[Array], b: Sequence[Array], summing: Summing, value: Array | None = None) -> Products:
+        """Each factor is its values and their radii. `value` is the product, if that is known."""
+        (left, left_radius), (right, right_radius) = a, b
+        right_size = np.abs(right) if summing.wide or left_radius.ndim else right
+        left_size = np.abs(left) if summing.wide or right_radius.ndim else left
+        carried: Array | float = 0.0
+        if left_radius.ndim:
+            carried = left_radius @ (right_size + right_radius if right_radius.ndim else right_size)
+        if right_radius.ndim:
+            carried += left_size @ right_radius
+        return Products(
+            left @ right if value is None else value,
+            np.square(left) @ np.square(right),
+            carried,
+            left_size @ right_size if summing.wide else 0.0,
+            is_nonzero(left).sum(-1, keepdims=True) if summing.sparse else 0.0,
+        )
+
+    def __add__(self, other: Products) -> Products:
+        return Products(*map(np.add, vars(self).values(), vars(other).values()))
+
+    def radius(
+        self, terms: Array | int, size: Array, spread: Array, summing: Summing, more: Array | float = 0
+    ) -> Array:
+        """`size` is abs(value), and `spread` the root of `squares`. `more` is carried in besides."""
+        size = np.asarray(self.sizes) if summing.wide else size
+        radius = summing.radius(terms, size, spread, self.carried + more, lambda: np.asarray(self.nonzero))
+        if not np.max(spread) <= np.min(limit := LARGEST / np.sqrt(terms)):
+            radius[spread > limit] = np.inf
+        return radius
 
 
 def summed_terms(operator: Operator, call: Call) -> int:
@@ -50,7 +98,7 @@ def summed_terms(operator: Operator, call: Call) -> int:
 
 def is_nonzero(values: Array) -> Array:
     """As 1 or 0, to be summed. The bound of a sum allows for every subnormal term anyway."""
-    return np.where(np.abs(values) < SMALLEST_NORMAL, 0.0, 1.0)
+    return (~(np.abs(values) < SMALLEST_NORMAL)).astype(np.float64)
 
 
 def may_overflow(terms: int, spread: Array, value: Array) -> Array:
@@ -60,4 +108,5 @@ def may_overflow(terms: int, spread: Array, value: Array) -> Array:
 
 def finite_part(values: Array) -> Array:
     """Beside an infinite term the finite ones still count: they may overflow the other way, which gives NaN."""
-    return np.asarray(np.nan_to_num(values, posinf=0, neginf=0))
+    is_finite = np.isfinite(values)
+    return values if is_finite.all() else np.where(is_finite, values, 0)
