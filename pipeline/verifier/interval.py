@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from types import EllipsisType
 
 import numpy as np
 
@@ -12,11 +13,15 @@ from ..ir.dtypes import Array, DType, from_numpy, is_float
 from ..ops.accuracy import UNIT
 from ..ops.base import wrapped
 from ..workload.blocks import values_of
+from .parallel import BLOCK_ELEMENTS, cuts, in_threads
 
 SMALLEST_NORMAL = DType.F32.smallest_normal
 LARGEST = DType.F32.largest
+_EXPONENT_BITS = 0x7FF << 52
+_MOST_UNSHARED = 8 * BLOCK_ELEMENTS
+"""Elements that one thread copies sooner than several could start."""
 
-Place = slice | Array | tuple[int | slice | Array, ...]
+Place = slice | Array | tuple[int | slice | Array | EllipsisType, ...]
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Interval:
             return _of_blocks(array, dtype)
         if not is_float(array.dtype):
             return Interval.exact(array.astype(np.int64))
-        value = array.astype(np.float64)
+        value = _widened(array)
         # A device may flush what is subnormal in f32 to zero.
         reaches = dtype and dtype.smallest_subnormal < SMALLEST_NORMAL
         subnormal = (np.abs(value) < SMALLEST_NORMAL) & (value != 0) if reaches else np.False_
@@ -62,9 +67,11 @@ class Interval:
 
     @staticmethod
     def joined(parts: Sequence[Interval], axis: int = 0) -> Interval:
-        value, low, high = (
-            np.concatenate([getattr(p, name) for p in parts], axis) for name in ("value", "low", "high")
-        )
+        def concatenated(name: str) -> Array:
+            return np.concatenate([getattr(part, name) for part in parts], axis)
+
+        is_large = len(parts) * parts[0].value.size > _MOST_UNSHARED
+        value, low, high = (in_threads if is_large else map)(concatenated, ("value", "low", "high"))
         is_marked = any(part.unchecked is not None for part in parts)
         return Interval(value, low, high, np.concatenate([part.marks for part in parts], axis) if is_marked else None)
 
@@ -120,6 +127,14 @@ class Assembly:
         return Interval(self._value, self._low, self._high, self._unchecked if self._is_marked else None)
 
 
+def _widened(array: Array) -> Array:
+    if array.size <= _MOST_UNSHARED or not array.flags.c_contiguous:
+        return array.astype(np.float64)
+    given, wide = array.reshape(-1), np.empty(array.size)
+    in_threads(lambda cut: np.copyto(wide[cut], given[cut]), cuts(array.size, _MOST_UNSHARED))
+    return wide.reshape(array.shape)
+
+
 def _of_blocks(blocks: Array, dtype: DType) -> Interval:
     """A scale times a code is exact in f32. Adding an offset rounds, at the size of the block's values."""
     value, format = values_of(blocks).astype(np.float64), dtype.quantization
@@ -144,7 +159,20 @@ def half_step(value: Array, dtype: DType) -> Array:
 
 def as_stored(values: Array, dtype: DType) -> Array:
     """Floats rounded to the dtype, and still float64."""
+    if dtype is DType.F16 and np.ndim(values):
+        return _rounded(values.astype(np.float64, copy=False), dtype)
     return dtype.array_of(np.asarray(values)).astype(np.float64) if dtype.is_float else values
+
+
+def _rounded(values: Array, dtype: DType) -> Array:
+    """Adding a number of the right size rounds off the low bits, several times faster than numpy's cast to f16."""
+    shift = (values.view(np.int64) & _EXPONENT_BITS).view(np.float64)
+    np.clip(shift, dtype.smallest_normal, dtype.largest, out=shift)
+    shift *= 1.5 * 2.0**53 * dtype.unit_roundoff
+    rounded = values + shift
+    rounded -= shift
+    rounded[np.abs(rounded) > dtype.largest] = np.inf
+    return np.asarray(np.copysign(rounded, values, out=rounded))
 
 
 def same(a: Array, b: Array) -> Array:

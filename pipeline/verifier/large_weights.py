@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Container
 
-import numpy as np
-
 from ..ir.dtypes import Array
 from ..ir.tensor import Tensor
 from ..ops.matmul import Matmul
 from ..ops.views import Gather
 from ..planner.node import Node
-from .interval import Interval
-from .parallel import in_threads, one_blas_thread
+from .interval import Interval, Place
+from .parallel import cuts, in_threads, one_blas_thread
 
 PART_ELEMENTS = 2**18
 _FEWEST_COLUMNS = 64
@@ -27,12 +25,22 @@ def large_weights(node: Node, inputs: Container[Tensor]) -> Tensor | None:
     return weights if is_matrix and weights.size > PART_ELEMENTS else None
 
 
+def is_outweighed(node: Node, weights: Tensor) -> bool:
+    """Widening them whole then takes less memory than the product's result does."""
+    return isinstance(node.operator, Matmul) and node.result.size >= weights.size
+
+
+def column_parts(node: Node) -> list[tuple[Place, slice]]:
+    """Each part of the weights, and the columns of the result that it makes."""
+    assert isinstance(node.operator, Matmul)
+    terms = node.operator.terms(node.call)
+    columns = cuts(node.result.shape[-1], max(PART_ELEMENTS // terms, _FEWEST_COLUMNS))
+    return [(cut if node.call.attributes["adj_rhs"] else (slice(None), cut), cut) for cut in columns]
+
+
 def by_columns(node: Node, weights: Array, product: Callable[[Interval], Interval]) -> Interval:
     """`product` gives the columns of the result that a part of the weights makes."""
-    assert isinstance(node.operator, Matmul)
-    axis = 0 if node.call.attributes["adj_rhs"] else 1
-    step = max(PART_ELEMENTS // node.operator.terms(node.call), _FEWEST_COLUMNS)
-    parts = np.split(weights, range(step, weights.shape[axis], step), axis)
+    parts = [weights[place] for place, _ in column_parts(node)]
     with one_blas_thread():
         return Interval.joined(in_threads(lambda part: product(Interval.of_stored(part)), parts), axis=-1)
 

@@ -1,6 +1,7 @@
 """Shares numpy's work among the cores, in blocks."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -14,6 +15,13 @@ Result = TypeVar("Result")
 
 BLOCK_ELEMENTS = 2**16
 """Small enough for the many temporaries to stay in a cache."""
+_THREAD_NAME = "verifier"
+
+
+def cuts(length: int, most: int) -> list[slice]:
+    """Each has at least one element."""
+    step = max(most, 1)
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -22,7 +30,11 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
             return work(item)
 
     _keep_freed_memory()
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+    items = list(items)
+    # Within a thread, the others have work already.
+    if len(items) < 2 or threading.current_thread().name.startswith(_THREAD_NAME):
+        return list(map(quietly, items))
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16), _THREAD_NAME) as pool:
         return list(pool.map(quietly, items))
 
 

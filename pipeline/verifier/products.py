@@ -10,7 +10,9 @@ from ..ir.dtypes import Array, DType
 from ..ops.base import Call
 from ..ops.contraction import Contracting
 from .f16_sums import F16Sum, as_f16_factor
-from .interval import Interval, either, same
+from .interval import Assembly, Interval, either, same
+from .parallel import in_threads, one_blas_thread
+from .product_parts import Part, parts_of
 from .sums import Summing, finite_part, may_overflow
 
 
@@ -21,7 +23,7 @@ def contracted(operator: Contracting, call: Call, operands: Sequence[Interval], 
     if summing.precision.multiplies_in_f16:
         a, b = map(as_f16_factor, (a, b))
     is_float = a.value.dtype.kind == "f"
-    result = _float_sums(operator, call, a, b, bias, summing) if is_float else _integer_sums(operator, call, a, b, bias)
+    result = _in_parts(operator, call, a, b, bias, summing) if is_float else _integer_sums(operator, call, a, b, bias)
     masks = [result.unchecked, bias.unchecked if bias else None]
     if a.unchecked is not None:
         masks.append(operator.total(call, a.unchecked * 1.0, np.ones(b.value.shape)) > 0)
@@ -77,6 +79,22 @@ def _integer_sums(operator: Contracting, call: Call, a: Interval, b: Interval, b
         return result
     ends = (result.low, result.value, result.high)
     return Interval(result.value, reduce(np.minimum, ends), reduce(np.maximum, ends), sums.unchecked)
+
+
+def _in_parts(
+    operator: Contracting, call: Call, a: Interval, b: Interval, bias: Interval | None, summing: Summing
+) -> Interval:
+    """BLAS would share only the products among the cores, and none of the passes over the sums."""
+    if len(parts := parts_of(operator, call, a.value.shape, b.value.shape)) == 1:
+        return _float_sums(operator, call, a, b, bias, summing)
+    result = Assembly(operator.shape(call))
+
+    def bound(part: Part) -> None:
+        result.put(part.result, _float_sums(operator, call, a.cut(part.left), b.cut(part.right), bias, summing))
+
+    with one_blas_thread():
+        in_threads(bound, parts)
+    return result.whole()
 
 
 def _float_sums(

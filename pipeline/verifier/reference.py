@@ -21,7 +21,7 @@ from ..planner.node import Node
 from .addends import Addend, addends_of, started_from
 from .bounds import propagate
 from .interval import Interval, as_stored
-from .large_weights import by_columns, gathered, large_weights
+from .large_weights import by_columns, column_parts, gathered, is_outweighed, large_weights
 from .parallel import BLOCK_ELEMENTS, in_threads
 from .rounded_lhs import rounded_to_s8
 from .sums import Summing
@@ -54,6 +54,9 @@ class _Rules:
             lhs, _, *rest = node.call.operands
             left, others = self._as_multiplied(node, 0, interval(lhs)), list(map(interval, rest))
 
+            if is_outweighed(node, weights):
+                return self._whole_product(node, left, self._as_multiplied(node, 1, interval(weights)), others)
+
             def product(part: Interval) -> Interval:
                 return self._propagated(node, [left, self._as_multiplied(node, 1, part), *others])
 
@@ -63,6 +66,14 @@ class _Rules:
         return self._propagated(
             node, [self._as_multiplied(node, at, interval(each)) for at, each in enumerate(node.call.operands)]
         )
+
+    def _whole_product(self, node: Node, left: Interval, weights: Interval, others: Sequence[Interval]) -> Interval:
+        """Watched by columns all the same, since margins are estimated for each part of large weights."""
+        result = replace(self, watch=None)._propagated(node, [left, weights, *others])
+        if self.watch:
+            for place, columns in column_parts(node):
+                self.watch(node, [left, weights.cut(place), *others], result.cut((..., columns)))
+        return result
 
     def _as_multiplied(self, node: Node, position: int, value: Interval) -> Interval:
         """With any rounding that the kernel declares."""

@@ -12,6 +12,7 @@ from ..ops.accuracy import UNIT
 from ..ops.attention import Attention
 from ..ops.base import Call
 from .interval import LARGEST, Interval
+from .parallel import cuts
 from .rows import VANISHING, Bounded, bounded
 from .sums import Products, Summing, finite_part
 
@@ -67,7 +68,7 @@ class Head:
         step = max(TILE_SCORES // keys, min(_BLOCK_SCORES // keys, _ENOUGH_QUERIES), _FEWEST_QUERIES)
         return [
             Tile(cut, slice(0, max(int(self.seen[cut.stop - 1]), 1) if may_skip else keys))
-            for cut in _cuts(queries, step)[::-1]
+            for cut in cuts(queries, step)[::-1]
         ]
 
     def _thinned(self, summing: Summing) -> list[Tile] | None:
@@ -84,14 +85,14 @@ class Head:
         if 4 * np.count_nonzero(counts) > counts.size:
             return None
         order = np.argsort(kinds, kind="stable")
-        blocks = (order[cut] for cut in _cuts(queries, _ENOUGH_QUERIES // 2))
+        blocks = (order[cut] for cut in cuts(queries, _ENOUGH_QUERIES // 2))
         return [Tile(own, np.flatnonzero(counts[kinds[own[0]] : kinds[own[-1]] + 1].any(0))) for own in blocks]
 
     def tiles(self, block: Tile) -> list[Tile]:
-        step = max(TILE_SCORES // max(len(self.seen[block.queries]), self.q.value.shape[1]), 1)
+        step = TILE_SCORES // max(len(self.seen[block.queries]), self.q.value.shape[1])
         if isinstance(block.keys, slice):
-            return [Tile(block.queries, cut) for cut in _cuts(block.keys.stop, step)]
-        return [Tile(block.queries, block.keys[cut]) for cut in _cuts(len(block.keys), step)]
+            return [Tile(block.queries, cut) for cut in cuts(block.keys.stop, step)]
+        return [Tile(block.queries, block.keys[cut]) for cut in cuts(len(block.keys), step)]
 
     def products(self, tile: Tile) -> Array:
         return np.asarray(self.q.value[tile.queries] @ self.k.value[tile.keys].T)
@@ -129,10 +130,6 @@ class Head:
         if keys[-1] >= (seen := self.seen[tile.queries]).min():
             np.copyto(scores, -np.inf, where=keys >= seen[:, None])
         return scores
-
-
-def _cuts(length: int, most: int) -> list[slice]:
-    return [slice(start, min(start + most, length)) for start in range(0, length, most)]
 
 
 def _distinct(rows: Interval, most: int) -> tuple[Array, Array] | None:
