@@ -11,11 +11,12 @@ TENSORS, part, batch, {{ m }} + lane / 4 + {{ lower * 8 }}, {{ n }} + lane % 4 *
 {%- endmacro %}
 
 {# A branch or a store between two loads would make the second wait for the first. So one test serves a whole row.
+   A group is the 4 * `lanes` columns that four threads store together.
    With a `result_type`, the hook `result` does the loads and the arithmetic of `at_once` vectors, which `finish` then stores. #}
-{% macro finish_fragments(sums, columns, lanes, scalar, m, n, result_type="", at_once=1) %}
+{% macro finish_fragments(sums, all_groups, lanes, scalar, m, n, result_type="", at_once=1) %}
 {% for lower in range(2) %}
     if ({{ m }} + lane / 4 + {{ lower * 8 }} < M) {
-{% for groups in range(columns // (4 * lanes)) | batch(at_once) %}
+{% for groups in all_groups | batch(at_once) %}
 {% for group in groups if result_type %}
       const {{ result_type }} result{{ group }} = result({{ fragment_place(group, lower, lanes, m, n) }},
         {{ fragment(sums, group, lower, lanes, scalar) }});

@@ -1,10 +1,11 @@
 {# What Hopper's kernels share: a pipeline of mbarriers, wgmma's descriptors, and TMA for each of `sides`.
-   Shared memory has the stages, anything of the kernel's own, 256 bytes of DRAFTS, and the MBARRIER_PAIRS. #}
+   Shared memory has the stages, anything of the kernel's own, 256 bytes of DRAFTS, the MBARRIER_PAIRS, and 128 SPARE bytes. #}
 /* Lines behind //@ pass the OpenCL compiler as PTX comments. A second build, for sm_90a, sees them.
    It copies a line behind //^ to the kernel's head. */
 #define STAGE(s) (base + (s) * STAGE_BYTES)
 #define FULL(s) (DRAFTS + 256 + 8 * (s))
 #define EMPTY(s) (FULL(s) + 8 * MBARRIER_PAIRS)
+#define SPARE EMPTY(MBARRIER_PAIRS)
 #define PTX __asm__ volatile
 #define SHARED_BYTES {{ shared_bytes if shared_bytes is defined else tile.shared_bytes }}
 #define SET(field, value) PTX("//@tensormap.replace.tile." field " [%0], " value ";" ::"r"(draft) : "memory")
@@ -98,10 +99,15 @@ INLINE void describe_{{ side.name }}(PARAMETERS, uint draft, __global const void
 }
 
 INLINE void copy_{{ side.name }}(PARAMETERS, uint to, __global const uchar *map, int batch, int first, int k, uint full) {
+{% set streams = side.map.is_streamed %}
+{% if streams %}
+  ulong policy;
+  __asm__("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+{% endif %}
 {% for corner in side.corners %}
-  PTX("cp.async.bulk.tensor.{{ axes | length }}d.shared::cluster.global.mbarrier::complete_tx::bytes "
-      "[%0], [%1, { {% for _ in corner %}%{{ loop.index + 2 }}{{ " " if loop.last else ", " }}{% endfor %}}], [%2];"
-      ::"r"(to + {{ loop.index0 * side.box_bytes }}), "l"(map), "r"(full){% for place in corner %}, "r"({{ "(int)(%s)" % place if "SIZE" in place else place }}){% endfor %} : "memory");
+  PTX("cp.async.bulk.tensor.{{ axes | length }}d.shared::cluster.global.mbarrier::complete_tx::bytes{{ ".L2::cache_hint" * streams }} "
+      "[%0], [%1, { {% for _ in corner %}%{{ loop.index + 2 }}{{ " " if loop.last else ", " }}{% endfor %}}], [%2]{{ (", %" ~ (corner | length + 3)) * streams }};"
+      ::"r"(to + {{ loop.index0 * side.box_bytes }}), "l"(map), "r"(full){% for place in corner %}, "r"({{ "(int)(%s)" % place if "SIZE" in place else place }}){% endfor %}{{ ', "l"(policy)' * streams }} : "memory");
 {% endfor %}
 }
 
@@ -122,11 +128,14 @@ INLINE void describe(PARAMETERS, uint drafts, __global uchar *maps) {
         ::"l"(maps + at), "r"(drafts + at) : "memory");
 }
 
+/* All fences go before any prefetch: one between them delays the first copy by a microsecond. */
 INLINE void acquire_descriptors(__global const uchar *maps) {
   if (!is_elected()) return;
-  #pragma unroll
-  for (int at = 0; at < {{ sides | length * 128 }}; at += 128)
-    PTX("//@fence.proxy.tensormap::generic.acquire.gpu [%0], 128; prefetch.tensormap [%0];" ::"l"(maps + at) : "memory");
+{% for instruction in ("fence.proxy.tensormap::generic.acquire.gpu [%0], 128", "prefetch.tensormap [%0]") %}
+{% for side in sides %}
+  PTX("//@{{ instruction }};" ::"l"(maps + {{ loop.index0 * 128 }}) : "memory");
+{% endfor %}
+{% endfor %}
 }
 
 /* Returns the address of the stages. */

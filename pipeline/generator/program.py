@@ -8,7 +8,7 @@ from ..core import limits
 from ..ir.computation import Computation
 from ..ir.dtypes import DType
 from ..ir.sizes import Size, Values, value_of
-from ..ir.tensor import Image, Tensor
+from ..ir.tensor import Image, Tensor, Workspace
 from ..planner.groups import Group
 from ..workload.own_kernel import Literal
 from .ranges import Range
@@ -96,7 +96,6 @@ class PersistentLaunch(Launch):
 
     @property
     def counters(self) -> Tensor:
-        """They must start as zeros, and each launch leaves them so."""
         return self.arguments[0]
 
 
@@ -179,6 +178,11 @@ class Program:
         return [launch for launch in self.launches if not launch.once]
 
     @property
+    def workspaces(self) -> list[int]:
+        """The buffers that must start as zeros."""
+        return [buffer for tensor, buffer in self.buffer_of.items() if isinstance(tensor, Workspace)]
+
+    @property
     def resident_bytes(self) -> int:
         return sum(self.buffer_bytes) + sum(image.nbytes for image in self.images if not image.over)
 
@@ -216,7 +220,8 @@ def assemble(kernels: Sequence[Kernel], results: Iterable[Tensor]) -> Program:
     images = tuple(dict.fromkeys(t for launch in launches for t in launch.arguments if isinstance(t, Image)))
     under = [image.over for image in images if image.over]
     results = list(results)
-    used = [*results, *used_by(launch for launch in launches if not launch.once), *under, *images]
+    workspaces = (tensor for tensor in used_by(launches) if isinstance(tensor, Workspace))
+    used = [*results, *used_by(launch for launch in launches if not launch.once), *under, *images, *workspaces]
     resident = dict.fromkeys(tensor.home or tensor for tensor in used)
     transient = frozenset(used_by(launches)).difference(resident, used)
     passing = {tensor for tensor in written_by(launches) if not (tensor.const or tensor.home)}.difference(under, images)
@@ -268,7 +273,7 @@ def setup_steps(kernels: Sequence[Kernel], transient: frozenset[Tensor]) -> tupl
         Step(
             kernel,
             work[kernel],
-            tuple(tensor for tensor in used[kernel] if tensor not in maker and first[tensor] is kernel),
+            tuple(t for t in used[kernel] if first[t] is kernel and not (t in maker or isinstance(t, Workspace))),
             tuple(tensor for tensor in used[kernel] if tensor in transient and last[tensor] is kernel),
         )
         for kernel in order

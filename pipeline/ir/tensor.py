@@ -98,6 +98,10 @@ class Tensor:
         return f"'{self.name}' {list(self.shape)}"
 
 
+class Workspace(Tensor):
+    """A launch's counters. They start as zeros, and each launch leaves them so."""
+
+
 @dataclass(frozen=True)
 class Scalar:
     """A number written in place of a tensor. It becomes a literal in the kernel."""

@@ -18,7 +18,7 @@ from ..core.errors import Code, Refusal
 from ..core.limits import describe_bytes
 from ..generator.binding import bound
 from ..generator.own_kernel.program import OwnLaunch
-from ..generator.program import SIZE_TABLE, Kernel, Launch, PersistentLaunch, Program, assemble, used_by, written_by
+from ..generator.program import SIZE_TABLE, Kernel, Launch, Program, assemble, used_by, written_by
 from ..ir.dtypes import Array
 from ..ir.sizes import Values, is_fixed, sizes_in
 from ..ir.tensor import Image, Tensor
@@ -92,6 +92,7 @@ class Executable:
         # A kernel keeps no reference to its arguments, so the buffers must live here.
         self._memory: dict[int | Tensor, _Memory] = {}
         self._images: dict[Image, cl.Image] = {}
+        self._workspaces = frozenset(self.program.workspaces)
         self._states: dict[Tensor, Array] = {}
         self._values: Values = {}
 
@@ -207,8 +208,6 @@ class Executable:
             for launch in launches:
                 for position, given in enumerate(launch.signature):
                     self.kernels[launch].set_arg(position, self._argument(given))
-                if isinstance(launch, PersistentLaunch):
-                    self.write(launch.counters, np.zeros(launch.counters.shape, np.uint8))
 
     def _argument(self, given: Tensor | Literal) -> Any:
         if isinstance(given, Literal):
@@ -230,6 +229,9 @@ class Executable:
             with driver_errors():
                 whole = self.device.allocate(start + size + guard)
                 self._memory[key] = _Memory(whole, whole.get_sub_region(start, size) if start else whole, start)
+            if key in self._workspaces:
+                self.fill(tensor, 0)
+                self.device.queue.finish()
         return self._memory[key]
 
     def _release(self, transient: Iterable[Tensor]) -> None:

@@ -7,19 +7,15 @@
 #define STAGE_BYTES ((BLOCK_M + BLOCK_N) * 128)
 #define CONSUMERS (BLOCK_M * 2)
 {% include "gemm/nvidia/tma.cl" %}
-{% if fetched %}
-/* What a block's epilogue reads of row m, into the L2 cache. Two threads share a row. No address can fault. */
-INLINE void prefetch_epilogue(PARAMETERS, index batch, index m, index first_n, uint lane) {
-{% for address, size in fetched %}
-  #pragma unroll
-  for (index column = 0; column < BLOCK_N; column += {{ 256 // size }}) {
-    const index n = first_n + column + lane % 2 * {{ 128 // size }};
-    if (n < MIN(first_n + BLOCK_N, N)) PTX("prefetch.global.L2 [%0];" ::"l"({{ address.pointer }} + ({{ address.offset }})));
-  }
-{% endfor %}
-}
-
+{% include "gemm/nvidia/epilogue_prefetch.cl" %}
+{% if fixup %}
+{% include "gemm/nvidia/fixup.cl" %}
 {% endif %}
+{% set groups = tile.block_n // (4 * result_lanes) %}
+{% set first_held = groups - deferred.columns // (4 * result_lanes) %}
+{% macro finish(sums, some, m, n) %}
+{{ finish_fragments(sums, some, result_lanes, scalar, m, n, result_type, at_once) -}}
+{% endmacro %}
 /* A persistent, warp-specialized kernel. A work-group's last warp is the producer, and runs
    ahead into the next block while each consumer warpgroup does the epilogue of its 64 rows. */
 KERNEL {
@@ -30,11 +26,21 @@ KERNEL {
 {% endif %}
 {% include "gemm/nvidia/tma_producer.cl" %}
 
+{% if deferred.columns %}
+  /* The last columns of the block before, whose epilogue runs in slices under this block's wgmmas. */
+  scalar held[{{ count }}];
+  index held_batch = 0, held_m = -1, held_n = 0;
+{% endif %}
   for (uint number = get_group_id(0); number < BLOCKS; number += get_num_groups(0)) {
 {{ place_block(ordered, tile.parts) | indent(2, first=true) -}}
     const int steps = MIN(PART_STEPS, STEPS - part * PART_STEPS);
-{% if fetched %}
-    prefetch_epilogue(TENSORS, batch, first_m + warp * 16 + lane / 2, first_n, lane);
+    const index warp_m = first_m + warp * 16;
+{% if tiles or columns %}
+    prefetch_epilogue(TENSORS, base, batch, warp_m + lane / 2, first_n, warp, lane);
+{% endif %}
+{% if fixup %}
+    const uint piece = number % (BLOCKS_M * BLOCKS_N * BATCHES) * (CONSUMERS / 32) + warp;
+    PTX("prefetch.global.L2 [%0];" ::"l"(ARRIVALS + piece));
 {% endif %}
     scalar sums[{{ count }}] = {0};
     uint previous = 0;
@@ -57,9 +63,39 @@ KERNEL {
       if (step > 0) release(EMPTY(previous), lane);
       previous = stage;
       if (++stage == STAGES) stage = 0, parity ^= 1;
+{% if deferred.columns %}
+      /* The warpgroups take turns, so that one always feeds the tensor cores. */
+      const int turn = held_m < 0 ? -1 : step - (int)warp / 4 * {{ deferred.skew }};
+{% for some in range(first_held, groups) | list | slice(deferred.slices) %}
+      {{ "if" if loop.first else "else if" }} (turn == {{ loop.index0 * deferred.spacing }}) {
+        const index batch = held_batch;
+        /* Or every slice's addresses and arithmetic would be hoisted out of the loop, and kept in registers. */
+        PTX("" : "+{{ "r" if index_type == "int" else "l" }}"(held_m), "+{{ "r" if index_type == "int" else "l" }}"(held_n));
+        #pragma unroll
+        for (int at = {{ some[0] * 2 * result_lanes }}; at < {{ (some[-1] + 1) * 2 * result_lanes }}; at++) PTX("" : "+{{ "f" if scalar == "float" else "r" }}"(held[at]));
+{{ finish("held", some, "held_m", "held_n") | indent(4, first=true) -}}
+      }
+{% endfor %}
+{% endif %}
     }
     PTX("//@wgmma.wait_group.sync.aligned 0;" : SUMS :: "memory");
     release(EMPTY(previous), lane);
-{{ finish_fragments("sums", tile.block_n, result_lanes, scalar, "first_m + warp * 16", "first_n", result_type, at_once) -}}
+{% if columns %}
+    PTX("cp.async.wait_all;");
+{% endif %}
+{% if fixup %}
+    if (warp_m >= M || !sum_parts(TENSORS, sums, piece, part, warp_m + lane / 4 < M, lane)) continue;
+{% endif %}
+{{ finish("sums", range(first_held), "warp_m", "first_n") -}}
+{% if deferred.columns %}
+    if (number + get_num_groups(0) >= BLOCKS) {
+{{ finish("sums", range(first_held, groups), "warp_m", "first_n") | indent(2, first=true) -}}
+      return;
+    }
+    /* The assembler cannot tell that this changes nothing. It would move a plain copy among the wgmmas, and serialize them. */
+    #pragma unroll
+    for (int at = {{ count - deferred.columns // 2 }}; at < {{ count }}; at++) held[at] = as_{{ scalar }}(as_uint(sums[at]) ^ stage >> 8);
+    held_batch = batch, held_m = warp_m, held_n = first_n;
+{% endif %}
   }
 }

@@ -130,6 +130,6 @@ KERNEL {
 
   #pragma unroll
   for (int i = 0; i < DOWN; i++) {
-{{ finish_fragments("sums[i]", tile.warp_n, result_lanes, scalar, "first_m + warp_m + i * 16", "first_n + warp_n") -}}
+{{ finish_fragments("sums[i]", range(tile.warp_n // (4 * result_lanes)), result_lanes, scalar, "first_m + warp_m + i * 16", "first_n + warp_n") -}}
   }
 }

@@ -5,7 +5,7 @@
 #define BLOCKS_M ((M + BLOCK_M - 1) / BLOCK_M)
 #define BLOCKS_N ((N + BLOCK_N - 1) / BLOCK_N)
 #define BLOCKS (BLOCKS_M * BLOCKS_N * BATCHES * {{ tile.parts }})
-#define BAND {{ 2048 // tile.block_m }}
+#define BAND {{ band }}
 #define STEP {{ step }}
 #define STEPS ((K + STEP - 1) / STEP)
 #define PART_STEPS {{ part_steps }}

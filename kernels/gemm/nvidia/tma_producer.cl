@@ -12,13 +12,15 @@
 #endif
 
   if (warp >= CONSUMERS / 32) {
-{% if consumer_registers is defined %}
+{% if registers %}
     /* A whole warpgroup gives up its registers, and one of its warps stays. */
-    PTX("//@setmaxnreg.dec.sync.aligned.u32 40;");
+    PTX("//@setmaxnreg.dec.sync.aligned.u32 {{ registers[1] }};");
 {% endif %}
     if (warp > CONSUMERS / 32 || !is_elected()) return;
-    /* TMA must see what earlier steps of a persistent kernel have stored. */
+#ifdef IS_STEP
+    /* TMA must see what earlier steps have stored. */
     PTX("fence.proxy.async.global;" ::: "memory");
+#endif
     for (uint number = get_group_id(0); number < BLOCKS; number += get_num_groups(0)) {
 {{ place_block(ordered | default("number"), tile.parts) | indent(4, first=true) -}}
       #pragma unroll 1
@@ -33,6 +35,6 @@
     }
     return;
   }
-{% if consumer_registers is defined %}
-  PTX("//@setmaxnreg.inc.sync.aligned.u32 {{ consumer_registers }};");
+{% if registers %}
+  PTX("//@setmaxnreg.inc.sync.aligned.u32 {{ registers[0] }};");
 {% endif %}

@@ -12,7 +12,7 @@ from ...ir.computation import Contraction
 from ...ir.dtypes import DType
 from ...ir.expr import Accumulator, Expr, Load, Store
 from ...ir.index import Index, Var
-from ...ir.tensor import Image, Tensor
+from ...ir.tensor import Image, Tensor, Workspace
 from ..program import SIZE_TABLE, Launch
 from . import primitives, raising, syntax, templates
 from .dots import Arithmetic
@@ -157,5 +157,5 @@ class LaunchBuilder:
     def _parameter(self, tensor: Tensor, name: str) -> str:
         if isinstance(tensor, Image):
             return f"{'__write_only' if tensor in self._writes else '__read_only'} image2d_t {name}"
-        const = "" if tensor in self._writes else "const "
+        const = "" if tensor in self._writes or isinstance(tensor, Workspace) else "const "
         return f"__global {const}{tensor.dtype.traits.storage} *{name}"

@@ -9,7 +9,7 @@ from ...core.capabilities import HOPPER, MMA, ORDERED_ATOMICS, with_implied
 from ...core.device import DeviceInfo
 from ...core.launching import Launching
 from ...ir.dtypes import DType
-from ...ir.tensor import Tensor
+from ...ir.tensor import Workspace
 from ...planner.graph import Graph
 from ...workload.own_kernel import Literal
 from ..program import SIZE_TABLE, Joined, Kernel, Launch, PersistentLaunch, Program
@@ -80,7 +80,7 @@ def _shared_launch(scheduler: Scheduler, stretches: Sequence[Stretch], has_sizes
     """What the launches of all stretches have in common. The counters fill the arguments that one has no use for."""
     tables, width = [stretch.rows for stretch in stretches], max(len(stretch.buffers) for stretch in stretches)
     bodies = [row.body for table in tables for row in table]
-    counters = Tensor("counters", (scheduler.counter_bytes(max(map(len, tables))),), DType.U8)
+    counters = Workspace("counters", (scheduler.counter_bytes(max(map(len, tables))),), DType.U8)
     requires = with_implied(scheduler.requires.union(*(body.requires for body in bodies)))
     items = scheduler.group_size(bodies)
     return PersistentLaunch(

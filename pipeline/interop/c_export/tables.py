@@ -193,6 +193,7 @@ class Tables:
         return self._memory_of[tensor]
 
     def _setup(self, program: Program) -> Iterator[Command]:
+        yield from (("ZERO", buffer) for buffer in program.workspaces)
         present = set(written_by(program.launches))
         for step in program.setup:
             present.update(step.uploads)
@@ -215,7 +216,6 @@ class Tables:
         number = {call.launch: at for at, call in enumerate(self.calls)}
         number |= {launch: self._call(launch, -1) for launch in joined.persistent}
         self.persistent_source, self.joined_range = self.calls[-1].source, self._range(joined.when)
-        self.setup.append(("ZERO", self._memory(joined.persistent[0].counters)))
         for launch, when in joined.launches:
             self.joined += ("WHEN", self._range(when)), ("LAUNCH", number[launch])
 

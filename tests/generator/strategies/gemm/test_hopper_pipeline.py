@@ -1,24 +1,17 @@
-"""What overlaps in the wgmma GEMM: work-groups that share an SM, and the loads of an epilogue."""
+"""What overlaps in the wgmma GEMM: work-groups that share an SM, an epilogue's loads, and its deferred part."""
+
+import re
 
 import pytest
 
-from aclrun.case import run_case
-from aclrun.core.launching import Launching
-from aclrun.core.results import Status
-from aclrun.generator.generate import default_choice, generate
+from aclrun.generator.strategies.gemm.nvidia.epilogue import Deferred
 from aclrun.generator.strategies.gemm.nvidia.hopper import Hopper
-from aclrun.ir.computation import Contraction
+from aclrun.generator.strategies.gemm.nvidia.tensor_cores import band
 from tests.support.assembler import assemble
 from tests.support.convolutions import convolution
-from tests.support.devices import NVIDIA
-from tests.support.running import case_of, op, plan_of, tensor, workload
+from tests.support.hopper import assert_passes_alone_and_as_a_step, dense, main_launch
+from tests.support.running import op, tensor
 from tests.support.tensor_cores import byte_product
-
-
-def dense(m, k, n, *after, dtype="f16", **more):
-    tensors = {"x": tensor(m, k, dtype=dtype), "w": tensor(k, n, dtype=dtype, const=True)}
-    return workload(tensors | more, op("matmul", "x", "w"), *after)
-
 
 # An odd number of blocks along both axes, and more of them than a card has SMs.
 M, N = 128 * 70 + 9, 128 * 4 + 72
@@ -35,27 +28,71 @@ GIVEN = {
 }
 TILES = {
     "resident": Hopper.filling_shared_memory(128, 128, resident=2),
-    "few spare registers": Hopper.filling_shared_memory(192, 192),
+    "moved registers": Hopper.filling_shared_memory(192, 192),
+}
+# With a main loop long enough to hide an epilogue.
+BIAS = tensor(N, dtype="f16", const=True)
+LONG = {
+    "gelu": (dense(M, 776, N, op("add", "_", "b"), op("gelu", approximate=True), b=BIAS), (128, 256)),
+    "residual": (dense(M, 776, N, op("add", "_", "r"), r=tensor(M, N, dtype="f16")), (192, 192)),
+    "f32 results": (dense(M, 776, N - 2, op("cast", to="f32"), dtype="bf16"), (192, 128)),
+    "run-time rows": (dense("T", 776, N, op("relu")) | {"sizes": {"T": M}, "sweep": {"T": [M - 700]}}, (128, 224)),
+    "convolution": (convolution((9, 45, 47, 72), 136, 3, "f16", pad=1), (256, 64)),
+    "8 bits": (byte_product(M, 640, 1552, "u8", "s8", const=True, requantize=True, lhs_zero_point=9), (128, 256)),
 }
 
 
-def choosing(tile):
-    return lambda computation, info: tile if isinstance(computation, Contraction) else default_choice(computation, info)
-
-
-def main_launch(given, tile):
-    launches = generate(plan_of(given), NVIDIA, choosing(tile)).launches
-    return next(each for each in launches if "wgmma.mma_async" in each.source)
-
-
 @pytest.mark.parametrize("name", GIVEN)
-def test_a_residual_is_fetched_ahead(name):
-    assert ("prefetch_epilogue" in main_launch(GIVEN[name], TILES["resident"]).source) == ("residual" in name)
+def test_a_residual_and_a_bias_are_fetched_ahead(name):
+    source = main_launch(GIVEN[name], TILES["resident"]).source
+    assert ("prefetch.global.L2" in source) == ("residual" in name)
+    assert ("cp.async.ca" in source) == (name == "convolution")
+
+
+def test_a_row_that_does_not_span_the_results_is_not_fetched_ahead():
+    """That copy has no bounds, and could fault."""
+    after = op("concat", "b", "c", axis=0, out="row"), op("matmul", "x", "w"), op("add", "_", "row")
+    given = dense(300, 64, 256, b=tensor(8, dtype="f16"), c=tensor(248, dtype="f16"))
+    assert "cp.async.ca" not in main_launch(given | {"ops": list(after)}, TILES["resident"]).source
+
+
+def test_no_fence_follows_a_prefetch_of_a_descriptor():
+    source = main_launch(GIVEN["residual"], TILES["resident"]).source
+    assert re.findall(r"tensormap::generic.acquire|prefetch.tensormap", source) == [
+        *["tensormap::generic.acquire"] * 2,
+        *["prefetch.tensormap"] * 2,
+    ]
 
 
 @pytest.mark.parametrize("name", GIVEN)
 def test_only_a_large_lhs_is_read_backwards(name):
     assert ("BLOCKS - 1 - number" in main_launch(GIVEN[name], TILES["resident"]).source) == (name == "large lhs")
+
+
+@pytest.mark.parametrize(
+    ("sizes", "streams"),
+    [((2048, 4096, 11008), True), ((2048, 4096, 1024), False), ((8192, 8192, 8192), False), ((16, 4096, 4096), False)],
+)
+def test_large_weights_leave_the_cache_to_a_band_that_fits_it(sizes, streams):
+    assert ("evict_first" in main_launch(dense(*sizes), Hopper.filling_shared_memory(128, 256)).source) == streams
+
+
+@pytest.mark.parametrize(("blocks", "rows", "expected"), [(1, 64, 1), (11, 192, 11), (33, 192, 11), (33, 128, 17)])
+def test_no_band_is_a_small_remainder(blocks, rows, expected):
+    assert band(blocks, rows) == expected
+
+
+@pytest.mark.parametrize("warpgroups", [2, 3, 4])
+@pytest.mark.parametrize("lanes", [2, 8, 16])
+def test_every_deferred_slice_has_a_step_of_its_own(warpgroups, lanes):
+    plans = {steps: Deferred.fitting(256, lanes, warpgroups, 104, steps) for steps in range(1, 70)}
+    assert not plans[11].columns
+    assert plans[64].columns >= 64
+    for steps, plan in plans.items():
+        turns = [at * plan.spacing + own * plan.skew for at in range(plan.slices) for own in range(warpgroups)]
+        assert len(set(turns)) == len(turns)
+        assert all(turn < steps for turn in turns)
+        assert plan.columns % (4 * lanes) == 0
 
 
 @pytest.mark.parametrize("tile", TILES)
@@ -64,20 +101,29 @@ def test_the_ptx_assembles(tile, tmp_path):
     _, report = assemble(main_launch(GIVEN["residual"], TILES[tile]), tmp_path)
     assert ("\n.minnctapersm 2" in (tmp_path / "kernel.ptx").read_text()) == (tile == "resident")
     assert "Performance Loss" not in report
-    assert " 0 bytes spill stores" in report
+    assert " 0 bytes stack frame" in report
+
+
+@pytest.mark.parametrize("name", LONG)
+@pytest.mark.slow
+def test_a_deferred_epilogue_leaves_the_wgmmas_asynchronous(name, tmp_path):
+    given, block = LONG[name]
+    launch = main_launch(given, Hopper.filling_shared_memory(*block))
+    _, report = assemble(launch, tmp_path)
+    assert "held[at] =" in launch.source
+    assert "Performance Loss" not in report
+    assert " 0 bytes stack frame" in report
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", GIVEN)
 @pytest.mark.parametrize("tile", TILES)
 def test_alone_and_as_a_step(gpu, name, tile):
-    if "hopper" not in gpu.info.matrix_units:
-        pytest.skip("this GPU has no hopper")
-    given = GIVEN[name]
-    # Steps that read its result, enough to be joined.
-    tail = [op("cast", to="s32")] * (name == "8 bits") + [op("reduce", mode="max", axes=-1, keepdims=True)] * 4
-    given = given | {"ops": [*given["ops"], *tail]}
-    result = run_case(
-        case_of(given), lambda: gpu, True, 1, choosing(TILES[tile]), launching=Launching.PERSISTENT
-    ).result
-    assert result.status is Status.PASSED, result.message
+    assert_passes_alone_and_as_a_step(gpu, GIVEN[name], TILES[tile])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", LONG)
+def test_a_deferred_epilogue(gpu, name):
+    given, block = LONG[name]
+    assert_passes_alone_and_as_a_step(gpu, given, Hopper.filling_shared_memory(*block))

@@ -10,15 +10,17 @@ from .....ir.computation import Contraction
 from .....ir.dtypes import DType
 from .....ir.expr import Expr
 from .....ir.index import Var
+from .....ir.sizes import is_fixed
 from .....ir.tensor import Tensor
 from ....emit.dots import Arithmetic
 from ....emit.hooks import Access
+from ....emit.source import LaunchBuilder
 from ....program import Launch, Way
 from ....staging.layouts import FragmentRows
 from ....staging.stage import Need, Stage
 from ....tiling import ceil_div, filled_parts
 from .. import integers, split_k
-from . import epilogue, tensor_cores, tensor_maps
+from . import epilogue, fixup, tensor_cores, tensor_maps
 from .implicit_gemm import ImplicitGemm
 from .tensor_cores import Matrices, TensorCoreGemm
 from .tensor_maps import STEP_BYTES
@@ -32,6 +34,10 @@ _OTHER_REGISTERS = 32
 _LOAD_CYCLES = 2200
 """From a stage's release until it is full again."""
 _LARGE_LHS = 2**22
+_CACHED_BYTES = 20 * 2**20
+"""What stays in each half of the L2 cache, beside a stream."""
+_MOVED_REGISTERS = {128: (232, 40), 192: (160, 32), 256: (112, 32)}
+"""By the block's rows: those of a consumer's thread, and of a producer's, after setmaxnreg."""
 _BLOCKS = (
     *((64, columns) for columns in (128, 96, 64, 32)),
     *((128, columns) for columns in (256, 224, 192, 160, 128, 96, 64)),
@@ -63,8 +69,16 @@ class Hopper(TensorCoreGemm):
         return cls(block_m, block_n, min(room // ((block_m + block_n) * STEP_BYTES), 16), parts, resident)
 
     @property
+    def _moved_registers(self) -> tuple[int, int] | None:
+        """Smaller blocks have enough without, and so can be steps of a persistent kernel."""
+        is_large = self.resident == 1 and (self.block_m > 128 or self.block_m * self.block_n > 128 * 192)
+        return _MOVED_REGISTERS[self.block_m] if is_large else None
+
+    @property
     def _spare_registers(self) -> int:
         """A thread's, beside its sums. Each quarter of an SM has 512 for each lane, and gives them out in eights."""
+        if moved := self._moved_registers:
+            return moved[0] - self.block_n // 2
         warps = ceil_div((self.block_m // 16 + 1) * self.resident, 4)
         return min(512 // warps // 8 * 8, 255) - self.block_n // 2
 
@@ -79,8 +93,7 @@ class Hopper(TensorCoreGemm):
 
     @classmethod
     def for_gemm(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
-        boxes = ImplicitGemm.of(problem)
-        steps = boxes.steps if boxes else ceil_div(problem.k.size * dtypes[0].itemsize, STEP_BYTES)
+        boxes, steps = ImplicitGemm.of(problem), _steps(problem, dtypes[0])
         rhs = _rhs_in_place(problem, dtypes[1])
         found = []
         for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(boxes):
@@ -118,6 +131,8 @@ class Hopper(TensorCoreGemm):
         latency = 300 + 13 * self.block_n + 1000 * self._load_rounds(problem)
         start = 1000 * (self.resident - 1) + 600 * (self.block_m > 192)
         split = tensor_cores.split_cycles(problem, self.parts, device)
+        if self._fixes_up(problem, device):
+            split, stores = fixup.cycles(rows, self.block_n, self.parts), stores / 2 / self.parts
         return start + main_loop + waves * stores + turns * latency + split
 
     def _load_rounds(self, problem: Contraction) -> int:
@@ -125,6 +140,15 @@ class Hopper(TensorCoreGemm):
         if self.parts > 1 or not epilogue.tiles_read(problem.stores, problem.batch, problem.m, problem.n):
             return 0
         return 2 * ceil_div(self.block_n // 32, self._vectors_at_once)
+
+    def _fixes_up(self, problem: Contraction, device: DeviceInfo) -> bool:
+        return fixup.suits(problem.typically(self.blocks(problem)), self.block_n, self.parts, device)
+
+    def _deferred(self, problem: Contraction, steps: int, lanes: int, device: DeviceInfo) -> epilogue.Deferred:
+        has_next_block = problem.typically(self.blocks(problem)) > device.compute_units
+        if not (self._moved_registers and self.parts == 1 and has_next_block and is_fixed(steps)):
+            return epilogue.Deferred()
+        return epilogue.Deferred.fitting(self.block_n, lanes, self.block_m // 64, self._spare_registers, steps)
 
     def serves(self, computation: Contraction, device: DeviceInfo) -> bool:
         return split_k.can_split(computation, self.parts)
@@ -134,7 +158,8 @@ class Hopper(TensorCoreGemm):
         assert dtypes
         boxes = ImplicitGemm.of(computation)
         problem = integers.without_zero_points(boxes.staged(stage) if boxes else computation, stage)
-        split = split_k.split_sum(problem, self.parts, stage)
+        fixes_up = self._fixes_up(computation, stage.device)
+        split = split_k.split_sum(problem, 1 if fixes_up else self.parts, stage)
         batch, m, n, stores = problem.batch, problem.m, problem.n, split.stores
         if boxes:
             problem, lhs = boxes.mapped(problem, self.block_m)
@@ -152,7 +177,9 @@ class Hopper(TensorCoreGemm):
         groups = min(int(self.blocks(computation)) * self.parts, self.resident * stage.device.compute_units)
         builder = stage.builder()
         builder.require(HOPPER)
+        band = tensor_cores.band(computation.typically(self.blocks_m(computation)), self.block_m)
         rhs = tensor_maps.of_matrices(right, self.block_n)
+        rhs = replace(rhs, is_streamed=_streams_rhs(computation, dtypes[0], band * self.block_m))
         sides = [lhs.template_values("lhs", builder), rhs.template_values("rhs", builder)]
         results = Access((split.part, batch, m, n), n, lanes, {m: self.block_m, n: self.block_n})
         finishing = epilogue.hooked(stores, results, builder)
@@ -163,6 +190,10 @@ class Hopper(TensorCoreGemm):
             **finishing,
             "at_once": self._vectors_at_once,
             "backwards": _goes_backwards(computation),
+            "band": band,
+            "deferred": self._deferred(computation, _steps(computation, dtypes[0]), lanes, stage.device),
+            "fixup": self._fixup_values(computation, builder) if fixes_up else None,
+            "registers": self._moved_registers,
             "tile": self,
             "sides": sides,
             "maps": builder.written(maps),
@@ -171,8 +202,24 @@ class Hopper(TensorCoreGemm):
             "part_steps": ceil_div(ceil_div(k.size, step), self.parts),
             "result_lanes": lanes,
         }
-        main = builder.launch("gemm/nvidia/hopper", stage.entry, [groups], 2 * self.block_m + 32, **values)
+        items = 2 * self.block_m + (128 if self._moved_registers else 32)
+        main = builder.launch("gemm/nvidia/hopper", stage.entry, [groups], items, **values)
         return [replace(main, ptx_target="sm_90a", is_grid_stride=True), *split.launches]
+
+    def _fixup_values(self, problem: Contraction, builder: LaunchBuilder) -> dict[str, object]:
+        rows = self.blocks(problem) * self.block_m
+        return fixup.template_values(problem, rows, self.block_n, self.parts, self._spare_registers, builder)
+
+
+def _steps(problem: Contraction, dtype: DType) -> int:
+    boxes = ImplicitGemm.of(problem)
+    return boxes.steps if boxes else ceil_div(problem.k.size * dtype.itemsize, STEP_BYTES)
+
+
+def _streams_rhs(problem: Contraction, dtype: DType, band_rows: int) -> bool:
+    """Past a band of lhs that fits the L2 cache, and that it would push out."""
+    m, n, k = (problem.typically(var.size) for var in (problem.m, problem.n, problem.k))
+    return m > 256 and min(m, band_rows) * k * dtype.itemsize <= _CACHED_BYTES < n * k * dtype.itemsize
 
 
 def _goes_backwards(problem: Contraction) -> bool:

@@ -119,7 +119,8 @@ class PanelWgmma(Strategy):
             "member": hooks.weights(0, computation),
             "sides": [lhs.template_values("lhs", builder)],
             "maps": builder.written(maps),
-            "consumer_registers": _CONSUMER_REGISTERS[self.block_n],
+            "registers": (_CONSUMER_REGISTERS[self.block_n], 40),
+            "band": tensor_cores.band(ceil_div(computation.typically(m.size), self.block_m), self.block_m),
             "step": _STEP,
             "part_steps": ceil_div(ceil_div(computation.k.size, _STEP), self.parts),
         }

@@ -19,6 +19,7 @@ from ...base import Strategy
 ROW_ALIGNMENT = 16
 PARTS = (1, 2, 3, 4, 6, 8, 12, 16)
 _LAUNCH_CYCLES = 4500
+_BAND_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,11 @@ def result_lanes(stores: tuple[Store, ...], n: Var, columns: int) -> int:
     """Adjacent results per thread: up to one aligned 16-byte store, where four threads' worth divides `columns`."""
     widest = 16 // max(store.tensor.dtype.itemsize for store in stores)
     return max(gcd(widest, n.size, columns // 4), 2)
+
+
+def band(blocks_m: int, block_m: int) -> int:
+    """The rows of blocks in a band. Each band reads all of rhs, so none may be a small remainder."""
+    return ceil_div(blocks_m, max(round(blocks_m * block_m / _BAND_ROWS), 1))
 
 
 def split_cycles(problem: Contraction, parts: int, device: DeviceInfo) -> float:

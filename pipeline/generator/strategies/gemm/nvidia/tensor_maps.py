@@ -37,6 +37,8 @@ class TensorMap:
     axes: tuple[Axis, ...]
     corners: tuple[tuple[Index, ...], ...]
     is_transposed: bool = False
+    is_streamed: bool = False
+    """The L2 cache should drop it first."""
 
     def template_values(self, name: str, builder: LaunchBuilder) -> dict[str, object]:
         box_bytes = math.prod(axis.box for axis in self.axes) * self.tensor.dtype.itemsize
