@@ -33,7 +33,7 @@ def assert_passes_alone_and_as_a_step(gpu, given, tile):
     if "hopper" not in gpu.info.matrix_units:
         pytest.skip("this GPU has no hopper")
     # Steps that read its result, enough to be joined.
-    is_bytes = any(each["dtype"] in ("s8", "u8") for each in given["tensors"].values())
+    is_bytes = any(each.get("dtype") in ("s8", "u8") for each in given["tensors"].values())
     tail = [op("cast", to="s32")] * is_bytes + [op("reduce", mode="max", axes=-1, keepdims=True)] * 4
     case = case_of(given | {"ops": [*given["ops"], *tail]})
     result = run_case(case, lambda: gpu, True, 3, choosing(tile), launching=Launching.PERSISTENT).result

@@ -3,8 +3,10 @@
 {% from "gemm/blocks.cl" import finish_fragments, place_block %}
 {% set count = tile.block_n // 2 %}
 {% set ordered = "(BLOCKS - 1 - number)" if backwards else "number" %}
-/* A step is 128 bytes of K. A stage holds one: BLOCK_M rows of lhs, then BLOCK_N rows of rhs. */
-#define STAGE_BYTES ((BLOCK_M + BLOCK_N) * 128)
+/* A step is 128 bytes of K for each tap. A stage holds one: BLOCK_M rows of lhs and a halo, then each tap's BLOCK_N rows of rhs. */
+#define STAGE_BYTES {{ tile.stage_bytes }}
+#define RHS(s, tap) (STAGE(s) + ({{ tile.block_m + tile.halo }} + (tap) * BLOCK_N) * 128)
+#define TAP_ROWS {{ tile.halo // (taps - 1) if tile.halo else 0 }}
 #define CONSUMERS (BLOCK_M * 2)
 {% include "gemm/nvidia/tma.cl" %}
 {% include "gemm/nvidia/epilogue_prefetch.cl" %}
@@ -46,18 +48,18 @@ KERNEL {
     uint previous = 0;
     #pragma unroll 1
     for (int step = 0; step < steps; step++) {
-      const uint lhs = STAGE(stage) + warp / 4 * 8192, rhs = STAGE(stage) + BLOCK_M * 128;
+      const uint lhs = STAGE(stage) + warp / 4 * 8192, rhs = RHS(stage, 0);
       await(FULL(stage), parity);
       PTX("//@wgmma.fence.sync.aligned;" ::: "memory");
 {% set flipped = [sides[0].map.is_transposed | int, sides[1].map.is_transposed | int] %}
       #pragma unroll
-      for (int quarter = 0; quarter < 4; quarter++)
+      for (int at = 0; at < 4 * TAPS; at++)
         PTX("//@wgmma.mma_async.sync.aligned.m64n{{ tile.block_n }}k{{ step // 4 }}.{{ types[0] }}.{{ types[1] }}.{{ types[2] }} "
             "{{ "{" }}{% for at in range(count) %}%{{ at }}{{ "" if loop.last else "," }}{% endfor %}{{ "}" }}, "
             "%{{ count }}, %{{ count + 1 }}, 1{{ ", 1, 1, %d, %d" % (flipped[0], flipped[1]) if scalar == "float" else "" }};"
             : SUMS
-            : "l"(matrix_at(lhs, quarter * {{ 2048 if flipped[0] else 32 }}, {{ flipped[0] * 8192 }})),
-              "l"(matrix_at(rhs, quarter * {{ 2048 if flipped[1] else 32 }}, {{ flipped[1] * 8192 }})));
+            : "l"(matrix_at(lhs, at / 4 * TAP_ROWS * 128 + at % 4 * {{ 2048 if flipped[0] else 32 }}, {{ flipped[0] * 8192 }})),
+              "l"(matrix_at(rhs, at / 4 * BLOCK_N * 128 + at % 4 * {{ 2048 if flipped[1] else 32 }}, {{ flipped[1] * 8192 }})));
       PTX("//@wgmma.commit_group.sync.aligned;" ::: "memory");
       PTX("//@wgmma.wait_group.sync.aligned 1;" ::: "memory");
       if (step > 0) release(EMPTY(previous), lane);

@@ -7,10 +7,11 @@
 #define BLOCKS (BLOCKS_M * BLOCKS_N * BATCHES * {{ tile.parts }})
 #define BAND {{ band }}
 #define STEP {{ step }}
-#define STEPS ((K + STEP - 1) / STEP)
+#define TAPS {{ taps | default(1) }}
+#define STEPS ((K / TAPS + STEP - 1) / STEP)
 #define PART_STEPS {{ part_steps }}
 #define STAGES {{ tile.stages }}
-#define COPIED_BYTES ({% for side in sides %}{{ side.box_bytes * side.corners | length }}{{ "" if loop.last else " + " }}{% endfor %})
+#define COPIED_BYTES ({% for side in sides %}{{ side.box_bytes * side.corners | length }}{{ " * TAPS" * loop.index0 }}{{ "" if loop.last else " + " }}{% endfor %})
 #define SUMS {% for at in range(count) %}"{{ constraint }}"(sums[{{ at }}]){{ "" if loop.last else ", \\\n  " if at % 6 == 5 else ", " }}{% endfor %}
 
 #define MBARRIER_PAIRS STAGES

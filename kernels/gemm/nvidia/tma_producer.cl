@@ -28,7 +28,9 @@
         claim(base, stage, parity, COPIED_BYTES);
         copy_lhs(TENSORS, STAGE(stage), maps, batch, first_m, step * STEP, FULL(stage));
 {% if sides | length > 1 %}
-        copy_rhs(TENSORS, STAGE(stage) + BLOCK_M * 128, maps + 128, batch, first_n, step * STEP, FULL(stage));
+        #pragma unroll
+        for (int tap = 0; tap < TAPS; tap++)
+          copy_rhs(TENSORS, RHS(stage, tap), maps + 128, batch, first_n, tap * (K / TAPS) + step * STEP, FULL(stage));
 {% endif %}
         if (++stage == STAGES) stage = 0, parity ^= 1;
       }

@@ -1,5 +1,6 @@
 """f16, bf16 and 8-bit GEMM on Hopper's tensor cores: a persistent, warp-specialized kernel of wgmma, fed by TMA."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -52,21 +53,31 @@ class Hopper(TensorCoreGemm):
     """Each SM takes blocks in turn, over one of `parts` splits of K, through a pipeline of `stages`.
 
     With two work-groups `resident` on an SM, one's epilogue runs beside the other's main loop.
+    A convolution's stage may hold several `taps` of rhs, which share the block's lhs and a `halo` of further rows.
     """
 
     name = "hopper"
     stages: int
     parts: int = 1
     resident: int = 1
+    taps: int = 1
+    halo: int = 0
+
+    @property
+    def stage_bytes(self) -> int:
+        return (self.block_m + self.halo + self.taps * self.block_n) * STEP_BYTES
 
     @property
     def shared_bytes(self) -> int:
-        return self.stages * (self.block_m + self.block_n) * STEP_BYTES + OTHER_SHARED_BYTES
+        return self.stages * self.stage_bytes + OTHER_SHARED_BYTES
 
     @classmethod
-    def filling_shared_memory(cls, block_m: int, block_n: int, parts: int = 1, resident: int = 1) -> Self:
+    def filling_shared_memory(
+        cls, block_m: int, block_n: int, parts: int = 1, resident: int = 1, boxes: ImplicitGemm | None = None
+    ) -> Self:
         room = (SHARED_BYTES + _RESERVED_BYTES) // resident - _RESERVED_BYTES - OTHER_SHARED_BYTES
-        return cls(block_m, block_n, min(room // ((block_m + block_n) * STEP_BYTES), 16), parts, resident)
+        tile = cls(block_m, block_n, 0, parts, resident, *((boxes.taps, boxes.halo(block_m)) if boxes else ()))
+        return replace(tile, stages=min(room // tile.stage_bytes, 16))
 
     @property
     def _moved_registers(self) -> tuple[int, int] | None:
@@ -86,6 +97,10 @@ class Hopper(TensorCoreGemm):
     def _can_reside(self) -> bool:
         return self.stages >= 2 and self._spare_registers >= _OTHER_REGISTERS
 
+    def _can_split(self, problem: Contraction, dtype: DType, device: DeviceInfo) -> bool:
+        is_filled = filled_parts(self._steps(problem, dtype), self.parts) == self.parts
+        return self.stages >= 2 and is_filled and self.blocks(problem) * self.parts <= 2 * device.compute_units
+
     @property
     def _vectors_at_once(self) -> int:
         """Those of the epilogue whose loads are in flight together."""
@@ -93,27 +108,29 @@ class Hopper(TensorCoreGemm):
 
     @classmethod
     def for_gemm(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
-        boxes, steps = ImplicitGemm.of(problem), _steps(problem, dtypes[0])
-        rhs = _rhs_in_place(problem, dtypes[1])
+        boxes, rhs = ImplicitGemm.of(problem), _rhs_in_place(problem, dtypes[1])
+        forms = [boxes, overlapping] if boxes and (overlapping := boxes.with_halo()) else [boxes]
         found = []
-        for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(boxes):
+        for form, (rows, columns) in itertools.product(forms, _BLOCKS + _TALL_BLOCKS * bool(boxes)):
             if not (rhs and rhs.is_transposed and columns % 64):
-                found += [cls.filling_shared_memory(rows, columns, parts) for parts in tensor_cores.PARTS]
-                found.append(cls.filling_shared_memory(rows, columns, resident=2))
+                found += [cls.filling_shared_memory(rows, columns, parts, boxes=form) for parts in tensor_cores.PARTS]
+                found.append(cls.filling_shared_memory(rows, columns, resident=2, boxes=form))
         legal = [
             tile
             for tile in found
-            if (tile.parts == 1 and tile._can_reside)
-            or (
-                tile.parts > 1
-                and filled_parts(steps, tile.parts) == tile.parts
-                and tile.blocks(problem) * tile.parts <= 2 * device.compute_units
-            )
+            if (tile._can_reside if tile.parts == 1 else tile._can_split(problem, dtypes[0], device))
         ]
-        return sorted(legal, key=lambda tile: tile._cycles(problem, steps, device))
+        return sorted(legal, key=lambda tile: tile._cycles(problem, tile._steps(problem, dtypes[0]), device))
+
+    def _boxes(self, problem: Contraction) -> ImplicitGemm | None:
+        return ImplicitGemm.of(problem, self.halo > 0)
+
+    def _steps(self, problem: Contraction, dtype: DType) -> int:
+        boxes = self._boxes(problem)
+        return boxes.steps if boxes else ceil_div(problem.k.size * dtype.itemsize, STEP_BYTES)
 
     def blocks_m(self, problem: Contraction) -> int:
-        boxes = ImplicitGemm.of(problem)
+        boxes = self._boxes(problem)
         return boxes.blocks(self.block_m) if boxes else super().blocks_m(problem)
 
     def _cycles(self, problem: Contraction, steps: int, device: DeviceInfo) -> float:
@@ -122,9 +139,10 @@ class Hopper(TensorCoreGemm):
         rows, columns = min(self.block_m, problem.m.size), min(self.block_n, problem.n.size)
         waves = ceil_div(blocks, device.compute_units)
         turns, busy = ceil_div(waves, self.resident), blocks / waves / device.compute_units
-        fetched = (rows + columns) * STEP_BYTES
+        left, right = rows + self.halo, columns * self.taps
+        fetched = (left + right) * STEP_BYTES
         # Weights were measured to cost the cache half as much as the rows of lhs.
-        step = max(area / 32 + fetched / 300, fetched / 52, busy * (4.3 * rows + 2.3 * columns), 160)
+        step = max(self.taps * area / 32 + fetched / 300, fetched / 52, busy * (4.3 * left + 2.3 * right), 160)
         main_loop = ceil_div(steps, self.parts) * max(waves * step, turns * _LOAD_CYCLES / self.stages)
         stores = busy * area * (4 if self.parts > 1 else problem.stores[0].tensor.dtype.itemsize) / 16
         # Only this part of an epilogue runs beside another work-group's main loop.
@@ -156,7 +174,7 @@ class Hopper(TensorCoreGemm):
     def launches(self, computation: Contraction, stage: Stage) -> list[Launch]:
         dtypes = tensor_cores.operand_dtypes(computation)
         assert dtypes
-        boxes = ImplicitGemm.of(computation)
+        boxes = self._boxes(computation)
         problem = integers.without_zero_points(boxes.staged(stage) if boxes else computation, stage)
         fixes_up = self._fixes_up(computation, stage.device)
         split = split_k.split_sum(problem, 1 if fixes_up else self.parts, stage)
@@ -191,7 +209,7 @@ class Hopper(TensorCoreGemm):
             "at_once": self._vectors_at_once,
             "backwards": _goes_backwards(computation),
             "band": band,
-            "deferred": self._deferred(computation, _steps(computation, dtypes[0]), lanes, stage.device),
+            "deferred": self._deferred(computation, self._steps(computation, dtypes[0]), lanes, stage.device),
             "fixup": self._fixup_values(computation, builder) if fixes_up else None,
             "registers": self._moved_registers,
             "tile": self,
@@ -199,7 +217,8 @@ class Hopper(TensorCoreGemm):
             "maps": builder.written(maps),
             "types": tensor_cores.instruction_types(dtypes),
             "step": step,
-            "part_steps": ceil_div(ceil_div(k.size, step), self.parts),
+            "part_steps": ceil_div(ceil_div(k.size, step * self.taps), self.parts),
+            "taps": self.taps,
             "result_lanes": lanes,
         }
         items = 2 * self.block_m + (128 if self._moved_registers else 32)
@@ -209,11 +228,6 @@ class Hopper(TensorCoreGemm):
     def _fixup_values(self, problem: Contraction, builder: LaunchBuilder) -> dict[str, object]:
         rows = self.blocks(problem) * self.block_m
         return fixup.template_values(problem, rows, self.block_n, self.parts, self._spare_registers, builder)
-
-
-def _steps(problem: Contraction, dtype: DType) -> int:
-    boxes = ImplicitGemm.of(problem)
-    return boxes.steps if boxes else ceil_div(problem.k.size * dtype.itemsize, STEP_BYTES)
 
 
 def _streams_rhs(problem: Contraction, dtype: DType, band_rows: int) -> bool:

@@ -2,13 +2,15 @@
 
 A block of results is a box of images, rows and columns. One tap of all its windows is the same box of pixels, moved
 by that tap, so each step of K is one copy. The results are then counted box by box, and not row by row.
+A box with a halo of further rows serves all taps down a window with one copy.
 """
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Self
+from typing import Self, TypeVar
 
 from .....ir import expr
 from .....ir.computation import Contraction
@@ -22,6 +24,10 @@ from ....tiling import ceil_div, round_up
 from .tensor_cores import ROW_ALIGNMENT, operand_dtypes
 from .tensor_maps import MOST_BOX, MOST_EVERY, STEP_BYTES, Axis, TensorMap
 
+_Along = TypeVar("_Along")
+_SWIZZLED_ROWS = 8
+"""wgmma reads an operand from a multiple of this row."""
+
 
 @dataclass(frozen=True)
 class ImplicitGemm:
@@ -29,18 +35,21 @@ class ImplicitGemm:
 
     With few channels that would be mostly filling. The taps across a window are then `joined` into one run, for which
     the image needs its border. With fewer still, as in a first layer, the stored image stacks a window's rows too.
+
+    A box that `has_halo` lies with its rows outermost, so that the next tap down is the same pixels from a later start.
     """
 
     problem: Contraction
     patches: Patches
     dtype: DType
+    has_halo: bool = False
 
     @classmethod
-    def of(cls, problem: Contraction) -> Self | None:
+    def of(cls, problem: Contraction, has_halo: bool = False) -> Self | None:
         patches, dtypes = problem.patches, operand_dtypes(problem)
         if not (patches and dtypes and max(patches.down.stride, patches.across.stride) <= MOST_EVERY):
             return None
-        plain = cls(problem, patches, dtypes[0])
+        plain = cls(problem, patches, dtypes[0], has_halo)
         if not (plain.joined and dtypes[0].is_float and expr.is_zero(patches.padding)):
             return plain
         stacked = cls(*_with_stacked_rows(problem, patches), dtypes[0])
@@ -72,7 +81,26 @@ class ImplicitGemm:
 
     @property
     def steps(self) -> int:
-        return self._steps_if(self.joined)
+        """With a halo, a step has all taps down a window."""
+        return self._steps_if(self.joined) // self.taps
+
+    @property
+    def taps(self) -> int:
+        return self.patches.down.taps if self.has_halo else 1
+
+    def with_halo(self) -> Self | None:
+        down = self.patches.down
+        overlaps = down.stride == 1 and down.taps > 1 and down.span <= min(down.outputs, MOST_BOX // 2)
+        return replace(self, has_halo=True) if overlaps else None
+
+    def halo(self, block: int) -> int:
+        """The rows of lhs that a stage holds beyond the block's."""
+        images, _, columns = self._box(block)
+        return self._halo_rows * images * columns
+
+    @property
+    def _halo_rows(self) -> int:
+        return self.patches.down.span - 1 if self.has_halo else 0
 
     @property
     def _results(self) -> tuple[int, int, int]:
@@ -82,7 +110,14 @@ class ImplicitGemm:
 
     def _box(self, block: int) -> tuple[int, ...]:
         patches, images, plane = self.patches, self._results[0], self._results[1:]
+        if self.has_halo:
+            return _best_halo_box((int(images), *plane), patches.across.stride, self._halo_rows, block)
         return _best_box((int(images), *plane), (1, patches.down.stride, patches.across.stride), block)
+
+    def _as_stored(self, axes: Sequence[_Along]) -> tuple[_Along, ...]:
+        """From images, rows and columns to a box's order in a stage, or back."""
+        images, rows, columns = axes
+        return (rows, images, columns) if self.has_halo else (images, rows, columns)
 
     def blocks(self, block: int) -> int:
         return math.prod(map(ceil_div, self._results, self._box(block)))
@@ -111,14 +146,13 @@ class ImplicitGemm:
         else:
             x, columns = across.source(column, tap_x), Axis(across.size, pitch, box[2], across.stride)
         groups = [(Axis(problem.batch.size, run), problem.batch.index)] if problem.batch.size > 1 else []
-        # From the innermost, each with the box's corner along it.
-        axes = [
-            (Axis(run, 1, self._step), within),
-            *groups,
-            (columns, x),
-            (Axis(down.size, across.size * pitch, box[1], down.stride), down.source(row, tap_y)),
+        # Each with the box's corner along it.
+        pixels = (
             (Axis(patches.image.size, down.size * across.size * pitch, box[0]), image),
-        ]
+            (Axis(down.size, across.size * pitch, box[1] + self._halo_rows, down.stride), down.source(row, tap_y)),
+            (columns, x),
+        )
+        axes = [(Axis(run, 1, self._step), within), *groups, *reversed(self._as_stored(pixels))]
         corner = tuple(place for _, place in axes)
         return problem, TensorMap(patches.pixel.tensor, 0, tuple(axis for axis, _ in axes), (corner,))
 
@@ -131,7 +165,8 @@ class ImplicitGemm:
         """The stores in terms of an m that counts through one box to a block."""
         box, m = self._box(block), Var(self.problem.m.name, self.blocks(block) * block)
         within = m.index % block
-        position = list(map(Index.__add__, self._corner(m.index // block, box), unravel(within, box)))
+        in_box = self._as_stored(unravel(within, self._as_stored(box)))
+        position = list(map(Index.__add__, self._corner(m.index // block, box), in_box))
         limits = [Bound(within, math.prod(box)), *map(Bound, position, self._results)]
         bounds = tuple(bound for bound in limits if not bound.always_holds)
         moved = expr.substitute_stores(stores, {self.problem.m: ravel(position, self._results)})
@@ -164,3 +199,18 @@ def _best_box(sizes: tuple[int, int, int], strides: tuple[int, int, int], most: 
     pairs = itertools.product(range(1, rows + 1), range(1, columns + 1))
     boxes = [(min(images, most // (y * x)), y, x) for y, x in pairs if y * x <= most]
     return min(boxes, key=lambda box: (math.prod(map(ceil_div, sizes, box)), math.prod(box), -box[2], -box[1]))
+
+
+@cache
+def _best_halo_box(sizes: tuple[int, int, int], stride: int, halo: int, most: int) -> tuple[int, ...]:
+    """Likewise, but a row of the box must fill whole groups of the swizzle, even by reaching past the image."""
+    widths = range(_SWIZZLED_ROWS, most // 4 + 1, _SWIZZLED_ROWS)
+    boxes = [
+        (width // x, min(sizes[1], most // width), x)
+        for width in widths
+        for x in range(1, min(width, MOST_BOX // stride) + 1)
+        if width % x == 0
+    ]
+    return min(
+        boxes, key=lambda box: (math.prod(map(ceil_div, sizes, box)), box[0] * (box[1] + halo) * box[2], -box[2])
+    )

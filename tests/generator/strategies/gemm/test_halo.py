@@ -1,0 +1,84 @@
+"""A wgmma convolution whose stages hold a halo, so that the taps down a window share one copy of the image."""
+
+import re
+
+import numpy as np
+import pytest
+
+from aclrun.generator.generate import generate
+from aclrun.generator.strategies import candidates
+from aclrun.generator.strategies.gemm.nvidia.hopper import SHARED_BYTES, Hopper
+from aclrun.generator.strategies.gemm.nvidia.implicit_gemm import ImplicitGemm
+from aclrun.planner.lowering import lower
+from tests.support.assembler import assemble
+from tests.support.convolutions import convolution
+from tests.support.devices import NVIDIA
+from tests.support.hopper import assert_passes_alone_and_as_a_step, main_launch
+from tests.support.running import plan_of
+
+GIVEN = {
+    "deep": (convolution((19, 7, 7, 256), 136, 3, "f16", pad=1), (128, 64)),
+    "split-K": (convolution((9, 7, 7, 256), 136, 3, "bf16", pad=1), (128, 128, 2)),
+    "many blocks": (convolution((9, 45, 47, 264), 72, 3, "f16", pad=1), (256, 64)),
+    "resident": (convolution((1, 30, 9, 64), 24, (2, 1), "f16"), (64, 32, 1, 2)),
+    "groups, dilated": (convolution((2, 19, 12, 48), 18, 3, "f16", groups=3, dilation=[3, 2], pad="same"), (64, 32)),
+    "strided across": (convolution((3, 13, 21, 64), 40, (5, 3), "f16", stride=[1, 2], pad=[3, 1, 0, 1]), (192, 64)),
+    "joined taps": (convolution((2, 20, 21, 16), 16, 3, "f16", pad=1), (128, 64)),
+    "8 bits": (convolution((2, 14, 14, 128), 72, 3, ("u8", "s8"), pad=1, input_zero_point=9), (128, 96)),
+}
+
+
+def problem_of(given):
+    return lower(plan_of(given).groups[0])
+
+
+def with_tile(name):
+    given, tile = GIVEN[name]
+    return given, Hopper.filling_shared_memory(*tile, boxes=ImplicitGemm.of(problem_of(given)).with_halo())
+
+
+def halo_tiles(given):
+    return [each for each in candidates(problem_of(given), NVIDIA) if isinstance(each, Hopper) and each.halo]
+
+
+@pytest.mark.parametrize("name", GIVEN)
+def test_each_tap_starts_at_a_whole_group_of_the_swizzle(name):
+    given, tile = with_tile(name)
+    assert tile in halo_tiles(given)
+    for each in halo_tiles(given):
+        assert each.halo % (8 * (each.taps - 1)) == 0
+        assert each.shared_bytes <= SHARED_BYTES
+
+
+@pytest.mark.parametrize("name", GIVEN)
+def test_the_box_of_pixels_fits_its_stage(name):
+    given, tile = with_tile(name)
+    of_lhs = main_launch(given, tile).source.split("void describe_lhs")[1].split("void copy_lhs")[0]
+    spans, strides = (
+        np.array(re.findall(rf'"{field}", "\d, (\d+)"', of_lhs), int) for field in ("box_dim", "element_stride")
+    )
+    assert tile.halo < np.prod(spans[1:] // strides[1:]) <= tile.block_m + tile.halo
+
+
+@pytest.mark.parametrize("more", [{"taps": 3, "stride": 2}, {"taps": (1, 3)}, {"taps": 3, "dilation": 5}], ids=str)
+def test_windows_that_share_few_rows_get_none(more):
+    assert not halo_tiles(convolution((4, 14, 14, 64), 64, dtype="f16", **more))
+
+
+def test_a_deep_convolution_of_small_images_takes_it():
+    (kernel,) = generate(plan_of(convolution((32, 7, 7, 512), 512, 3, "f16", pad=1)), NVIDIA).kernels
+    assert kernel.settings["taps"] == 3
+
+
+@pytest.mark.parametrize("name", GIVEN)
+@pytest.mark.slow
+def test_the_ptx_assembles(name, tmp_path):
+    _, report = assemble(main_launch(*with_tile(name)), tmp_path)
+    assert "Performance Loss" not in report
+    assert " 0 bytes stack frame" in report
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", GIVEN)
+def test_alone_and_as_a_step(gpu, name):
+    assert_passes_alone_and_as_a_step(gpu, *with_tile(name))
