@@ -35,6 +35,8 @@ PTX = Capability("ptx", "inline PTX")
 MMA = Capability("mma", "the tensor cores' mma.sync", (PTX.name,), (8, 0))
 # The assembler of CUDA 12.9 refuses so much shared memory, and that of CUDA 13 came with driver 580.
 HOPPER = Capability("hopper", "Hopper's wgmma and TMA", (PTX.name,), (9, 9), driver=580)
+HOPPER_SHARED_BYTES = 226 * 1024
+"""The card gives a work-group 227 KiB, but a kernel that asks the OpenCL driver for all of them does not build."""
 MATRIX_UNITS = (HOPPER, MMA)
 DOT_PRODUCTS = (
     Capability("vnni512", "AVX-512 VNNI", ("pmaddwd512", "pmaddwd256")),

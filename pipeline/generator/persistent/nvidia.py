@@ -6,7 +6,7 @@ from dataclasses import astuple
 from functools import partial
 
 from ...core import limits
-from ...core.capabilities import HOPPER, MMA
+from ...core.capabilities import HOPPER, HOPPER_SHARED_BYTES, MMA
 from ..program import Launch
 from ..tiling import ceil_div, round_up
 from .scheduler import LINE_BYTES, Body, Rates, Row, Scheduler
@@ -21,7 +21,6 @@ _LAUNCH_SECONDS = 3e-6
 _LONGEST_STEP_SECONDS, _LONGEST_CROWDED_STEP_SECONDS = 400e-6, 10e-6
 _FLOPS_PER_SM, _BYTES_PER_SM = 0.3e12, 20e9
 _UNIT_FLOPS_PER_SM = {HOPPER.name: 3e12, MMA.name: 0.5e12}
-_HOPPER_LOCAL_BYTES = 227 * 1024
 _DESCRIPTOR_BYTES = 256
 
 _LOCAL_ARRAYS = re.compile(r"^  __local (\w+) (\w+\[.*\])(?: __attribute__\(\(aligned\(\d+\)\)\))?;\n", re.MULTILINE)
@@ -97,7 +96,7 @@ class NvidiaScheduler(Scheduler):
             "descriptor_bytes": _DESCRIPTOR_BYTES,
             "most_buffers": self.most_buffers,
             "is_hopper": is_hopper,
-            "local_bytes": _HOPPER_LOCAL_BYTES if is_hopper else self.device.local_bytes,
+            "local_bytes": HOPPER_SHARED_BYTES if is_hopper else self.device.local_bytes,
             "pipelined": list(filter(_is_pipelined, bodies)),
             "size_count": limits.SIZES,
             "teams": partial(self._most_teams, self.group_size(bodies)),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.convolutions import convolution
 from tests.support.exports import assert_passes, export
 from tests.support.running import op, tensor, workload
 from tests.support.sized import TENSOR_CORE_WORKLOADS
@@ -34,3 +35,11 @@ def test_sizes_and_state_pass(gpu, name, is_attached, tmp_path):
     where = {"device": gpu} if is_attached else {"target": gpu.info}
     said = assert_passes(export(TENSOR_CORE_WORKLOADS[name], tmp_path / "out", **where), gpu)
     assert said.count("each kernel at") >= 3
+
+
+def test_split_k_finds_its_counters_zeroed(gpu, tmp_path):
+    if "hopper" not in gpu.info.matrix_units:
+        pytest.skip("this card lacks hopper")
+    folder = export(convolution((1, 7, 7, 512), 512, 3, "f16", pad=1), tmp_path / "out", device=gpu)
+    assert "sum_parts" in (folder / "program.h").read_text()
+    assert_passes(folder, gpu)

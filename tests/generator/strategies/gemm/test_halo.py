@@ -7,7 +7,7 @@ import pytest
 
 from aclrun.generator.generate import generate
 from aclrun.generator.strategies import candidates
-from aclrun.generator.strategies.gemm.nvidia.hopper import SHARED_BYTES, Hopper
+from aclrun.generator.strategies.gemm.nvidia.hopper import Hopper
 from aclrun.generator.strategies.gemm.nvidia.implicit_gemm import ImplicitGemm
 from aclrun.planner.lowering import lower
 from tests.support.assembler import assemble
@@ -22,7 +22,7 @@ GIVEN = {
     "many blocks": (convolution((9, 45, 47, 264), 72, 3, "f16", pad=1), (256, 64)),
     "resident": (convolution((1, 30, 9, 64), 24, (2, 1), "f16"), (64, 32, 1, 2)),
     "groups, dilated": (convolution((2, 19, 12, 48), 18, 3, "f16", groups=3, dilation=[3, 2], pad="same"), (64, 32)),
-    "strided across": (convolution((3, 13, 21, 64), 40, (5, 3), "f16", stride=[1, 2], pad=[3, 1, 0, 1]), (192, 64)),
+    "strided across": (convolution((3, 13, 21, 64), 40, (5, 3), "f16", stride=[1, 2], pad=[3, 1, 0, 1]), (256, 32)),
     "joined taps": (convolution((2, 20, 21, 16), 16, 3, "f16", pad=1), (128, 64)),
     "8 bits": (convolution((2, 14, 14, 128), 72, 3, ("u8", "s8"), pad=1, input_zero_point=9), (128, 96)),
 }
@@ -47,7 +47,6 @@ def test_each_tap_starts_at_a_whole_group_of_the_swizzle(name):
     assert tile in halo_tiles(given)
     for each in halo_tiles(given):
         assert each.halo % (8 * (each.taps - 1)) == 0
-        assert each.shared_bytes <= SHARED_BYTES
 
 
 @pytest.mark.parametrize("name", GIVEN)
@@ -58,6 +57,12 @@ def test_the_box_of_pixels_fits_its_stage(name):
         np.array(re.findall(rf'"{field}", "\d, (\d+)"', of_lhs), int) for field in ("box_dim", "element_stride")
     )
     assert tile.halo < np.prod(spans[1:] // strides[1:]) <= tile.block_m + tile.halo
+
+
+def test_no_tile_takes_the_last_kibibyte_of_shared_memory():
+    """Three stages of 128x224 would fill 227 KiB exactly, which the driver refuses."""
+    tiles = halo_tiles(convolution((5, 23, 22, 130), 55, (2, 3), ("u8", "s8"), pad=[0, 2, 2, 0]))
+    assert 220 * 1024 < max(each.shared_bytes for each in tiles) < 227 * 1024
 
 
 @pytest.mark.parametrize("more", [{"taps": 3, "stride": 2}, {"taps": (1, 3)}, {"taps": 3, "dilation": 5}], ids=str)

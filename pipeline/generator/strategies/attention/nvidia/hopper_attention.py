@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from .....core.capabilities import HOPPER
+from .....core.capabilities import HOPPER, HOPPER_SHARED_BYTES
 from .....core.device import DeviceInfo
 from .....ir.computation import Attention
 from .....ir.dtypes import NARROW_FLOATS, DType, either_of
@@ -14,7 +14,7 @@ from ....staging import operands
 from ....staging.stage import Need, Stage
 from ....tiling import ceil_div, round_up
 from ...gemm.nvidia import tensor_cores, tensor_maps
-from ...gemm.nvidia.hopper import OTHER_SHARED_BYTES, SHARED_BYTES
+from ...gemm.nvidia.hopper import OTHER_SHARED_BYTES
 from ...gemm.nvidia.tensor_maps import STEP_BYTES
 from ..online_softmax import BlockedAttention, Folded
 from .mma_attention import CHUNK, FRAGMENT, copied_operand
@@ -79,7 +79,7 @@ class HopperAttention(BlockedAttention):
     @classmethod
     def _filling_shared_memory(cls, problem: Attention, rows: int, keys: int) -> Self:
         """A second block of q only where two of k and two of v still fit."""
-        room = SHARED_BYTES - OTHER_SHARED_BYTES
+        room = HOPPER_SHARED_BYTES - OTHER_SHARED_BYTES
         stage, q = _stage_bytes(problem, keys), _q_bytes(problem, rows)
         q_stages = 2 if room - 2 * q >= 4 * stage else 1
         return cls(rows, keys, 1, min((room - q_stages * q) // stage, _MOST_STAGES), q_stages)

@@ -9,7 +9,8 @@ from ....emit.source import LaunchBuilder
 _WARP_ROWS = 16
 _MOST_COLUMNS = 512
 """Those of all parts, which one warp reads. A second launch spreads more over the whole card."""
-_HANDOVER_CYCLES = 2500
+_HANDOVER_CYCLES = 4000
+_PART_CYCLES = 1000
 _OTHER_REGISTERS = 48
 
 
@@ -20,7 +21,8 @@ def suits(blocks: int, block_n: int, parts: int, device: DeviceInfo) -> bool:
 
 def cycles(rows: int, block_n: int, parts: int) -> float:
     """An SM stores its sums, but for the share that it adds up, and reads as many."""
-    return _HANDOVER_CYCLES + rows * block_n * (parts - 1) / parts / 4 + 2 * block_n * (parts - 1)
+    handover = max(_HANDOVER_CYCLES, parts * _PART_CYCLES)
+    return handover + rows * block_n * (parts - 1) / parts / 4 + 2 * block_n * (parts - 1)
 
 
 def template_values(

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass, replace
 from typing import Self
 
-from .....core.capabilities import HOPPER
+from .....core.capabilities import HOPPER, HOPPER_SHARED_BYTES
 from .....core.device import DeviceInfo
 from .....ir import expr
 from .....ir.computation import Contraction
@@ -26,7 +26,6 @@ from .implicit_gemm import ImplicitGemm
 from .tensor_cores import Matrices, TensorCoreGemm
 from .tensor_maps import STEP_BYTES
 
-SHARED_BYTES = 227 * 1024
 OTHER_SHARED_BYTES = 2048
 """For alignment, two TMA descriptors and the mbarriers."""
 _RESERVED_BYTES = 1024
@@ -75,7 +74,7 @@ class Hopper(TensorCoreGemm):
     def filling_shared_memory(
         cls, block_m: int, block_n: int, parts: int = 1, resident: int = 1, boxes: ImplicitGemm | None = None
     ) -> Self:
-        room = (SHARED_BYTES + _RESERVED_BYTES) // resident - _RESERVED_BYTES - OTHER_SHARED_BYTES
+        room = (HOPPER_SHARED_BYTES + _RESERVED_BYTES) // resident - _RESERVED_BYTES - OTHER_SHARED_BYTES
         tile = cls(block_m, block_n, 0, parts, resident, *((boxes.taps, boxes.halo(block_m)) if boxes else ()))
         return replace(tile, stages=min(room // tile.stage_bytes, 16))
 
@@ -94,12 +93,17 @@ class Hopper(TensorCoreGemm):
         return min(512 // warps // 8 * 8, 255) - self.block_n // 2
 
     @property
+    def _is_pipelined(self) -> bool:
+        """A stage with a halo takes too long to fill for one other stage to cover it."""
+        return self.stages >= (3 if self.halo else 2)
+
+    @property
     def _can_reside(self) -> bool:
-        return self.stages >= 2 and self._spare_registers >= _OTHER_REGISTERS
+        return self._is_pipelined and self._spare_registers >= _OTHER_REGISTERS
 
     def _can_split(self, problem: Contraction, dtype: DType, device: DeviceInfo) -> bool:
         is_filled = filled_parts(self._steps(problem, dtype), self.parts) == self.parts
-        return self.stages >= 2 and is_filled and self.blocks(problem) * self.parts <= 2 * device.compute_units
+        return self._is_pipelined and is_filled and self.blocks(problem) * self.parts <= 2 * device.compute_units
 
     @property
     def _vectors_at_once(self) -> int:
@@ -147,7 +151,7 @@ class Hopper(TensorCoreGemm):
         stores = busy * area * (4 if self.parts > 1 else problem.stores[0].tensor.dtype.itemsize) / 16
         # Only this part of an epilogue runs beside another work-group's main loop.
         latency = 300 + 13 * self.block_n + 1000 * self._load_rounds(problem)
-        start = 1000 * (self.resident - 1) + 600 * (self.block_m > 192)
+        start = 1000 * (self.resident - 1) + 600 * (self.block_m > 192) + (self.taps - 1) * fetched / self.taps / 52
         split = tensor_cores.split_cycles(problem, self.parts, device)
         if self._fixes_up(problem, device):
             split, stores = fixup.cycles(rows, self.block_n, self.parts), stores / 2 / self.parts
