@@ -18,7 +18,7 @@
 {% macro finish(sums, some, m, n) %}
 {{ finish_fragments(sums, some, result_lanes, scalar, m, n, result_type, at_once) -}}
 {% endmacro %}
-/* A persistent, warp-specialized kernel. A work-group's last warp is the producer, and runs
+/* A persistent, warp-specialized kernel. The warp after the consumers is the producer, and runs
    ahead into the next block while each consumer warpgroup does the epilogue of its 64 rows. */
 KERNEL {
 {% if tile.resident > 1 %}

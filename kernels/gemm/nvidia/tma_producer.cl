@@ -1,4 +1,4 @@
-{# The start of a wgmma kernel. Its last warp feeds the pipeline, and only the consumers go on. #}
+{# The start of a wgmma kernel. One warp feeds the pipeline, and only the consumers go on. #}
 {% from "gemm/blocks.cl" import place_block %}
   const uint lane = get_local_id(0) % 32, warp = own_warp();
   uint base, stage = 0, parity = 0;

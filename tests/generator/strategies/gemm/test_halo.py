@@ -14,7 +14,7 @@ from tests.support.assembler import assemble
 from tests.support.convolutions import convolution
 from tests.support.devices import NVIDIA
 from tests.support.hopper import assert_passes_alone_and_as_a_step, main_launch
-from tests.support.running import plan_of
+from tests.support.running import op, plan_of, tensor, verified, workload
 
 GIVEN = {
     "deep": (convolution((19, 7, 7, 256), 136, 3, "f16", pad=1), (128, 64)),
@@ -28,13 +28,19 @@ GIVEN = {
 }
 
 
+def frames(sizes):
+    tensors = {"x": tensor("B", "T", 28, 28, 128, dtype="f16"), "w": tensor(128, 3, 3, 128, dtype="f16", const=True)}
+    ops = op("reshape", "x", shape=[-1, 28, 28, 128]), op("conv2d", "_", "w", pad=1)
+    return workload(tensors, *ops) | {"sizes": sizes}
+
+
 def problem_of(given):
     return lower(plan_of(given).groups[0])
 
 
 def with_tile(name):
     given, tile = GIVEN[name]
-    return given, Hopper.filling_shared_memory(*tile, boxes=ImplicitGemm.of(problem_of(given)).with_halo())
+    return given, Hopper.filling_shared_memory(*tile, boxes=ImplicitGemm.of(problem_of(given)).with_halo(tile[0]))
 
 
 def halo_tiles(given):
@@ -49,14 +55,30 @@ def test_each_tap_starts_at_a_whole_group_of_the_swizzle(name):
         assert each.halo % (8 * (each.taps - 1)) == 0
 
 
-@pytest.mark.parametrize("name", GIVEN)
-def test_the_box_of_pixels_fits_its_stage(name):
-    given, tile = with_tile(name)
-    of_lhs = main_launch(given, tile).source.split("void describe_lhs")[1].split("void copy_lhs")[0]
+def assert_the_box_is_the_tiles(source):
+    of_lhs = source.split("void describe_lhs")[1].split("void copy_lhs")[0]
     spans, strides = (
         np.array(re.findall(rf'"{field}", "\d, (\d+)"', of_lhs), int) for field in ("box_dim", "element_stride")
     )
-    assert tile.halo < np.prod(spans[1:] // strides[1:]) <= tile.block_m + tile.halo
+    columns, images, rows = (spans // strides)[-3:]
+    tap_rows = int(re.search(r"#define TAP_ROWS (\d+)", source)[1])
+    room = int(re.search(r"#define RHS.*\+ \((\d+) \+", source)[1])
+    assert tap_rows % (images * columns) == 0
+    assert room // 2 < rows * images * columns <= room
+
+
+@pytest.mark.parametrize("name", GIVEN)
+def test_the_box_of_pixels_fits_its_stage(name):
+    assert_the_box_is_the_tiles(main_launch(*with_tile(name)).source)
+
+
+@pytest.mark.parametrize("sizes", [{"B": 4, "T": 5}, {"B": 3, "T": 50}], ids=str)
+def test_a_tile_chosen_for_fewer_images_keeps_its_box(sizes):
+    sources = [each.source for each in generate(plan_of(frames(sizes)), NVIDIA).launches]
+    with_halo = [each for each in sources if re.search("#define TAP_ROWS [1-9]", each)]
+    assert with_halo
+    for source in with_halo:
+        assert_the_box_is_the_tiles(source)
 
 
 def test_no_tile_takes_the_last_kibibyte_of_shared_memory():
@@ -87,3 +109,8 @@ def test_the_ptx_assembles(name, tmp_path):
 @pytest.mark.parametrize("name", GIVEN)
 def test_alone_and_as_a_step(gpu, name):
     assert_passes_alone_and_as_a_step(gpu, *with_tile(name))
+
+
+@pytest.mark.gpu
+def test_a_product_of_run_time_sizes(gpu):
+    verified(frames({"B": 4, "T": 5}) | {"sweep": {"B": [2], "T": [2]}}, gpu)

@@ -1,5 +1,6 @@
 """What overlaps in the wgmma GEMM: work-groups that share an SM, an epilogue's loads, and its deferred part."""
 
+import itertools
 import re
 
 import pytest
@@ -95,6 +96,13 @@ def test_every_deferred_slice_has_a_step_of_its_own(warpgroups, lanes):
         assert plan.columns % (4 * lanes) == 0
 
 
+@pytest.mark.parametrize("lanes", [2, 4, 8, 16])
+def test_deferred_columns_lie_in_the_block_and_fit_the_spare_registers(lanes):
+    for block_n, spare in itertools.product(range(32, 257, 32), range(32, 140)):
+        columns = Deferred.fitting(block_n, lanes, 4, spare, 64).columns
+        assert 0 <= columns <= min(block_n, 2 * spare)
+
+
 @pytest.mark.parametrize("tile", TILES)
 @pytest.mark.slow
 def test_the_ptx_assembles(tile, tmp_path):
@@ -127,3 +135,10 @@ def test_alone_and_as_a_step(gpu, name, tile):
 def test_a_deferred_epilogue(gpu, name):
     given, block = LONG[name]
     assert_passes_alone_and_as_a_step(gpu, given, Hopper.filling_shared_memory(*block))
+
+
+@pytest.mark.gpu
+def test_bytes_too_wide_to_be_deferred(gpu):
+    given = convolution((40, 28, 28, 256), 256, 3, ("s8", "s8"), pad=1)
+    given["ops"].append(op("requantize", to="s8", scale=3e-4))
+    assert_passes_alone_and_as_a_step(gpu, given, Hopper.filling_shared_memory(256, 128))

@@ -35,7 +35,7 @@ class Deferred:
         width = max(4 * lanes, _SLICE_COLUMNS)
         # A column takes half a register, and finishing a slice twice as many as holding it.
         slices = min(block_n, 2 * (spare_registers - width)) // width
-        if steps < max(_FEWEST_STEPS, slices * warpgroups) or not slices:
+        if steps < max(_FEWEST_STEPS, slices * warpgroups) or slices < 1:
             return cls()
         spacing = min(steps // slices, _MOST_SPACING)
         return cls(slices * width, slices, spacing, spacing // warpgroups)

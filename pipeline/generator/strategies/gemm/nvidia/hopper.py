@@ -1,6 +1,5 @@
 """f16, bf16 and 8-bit GEMM on Hopper's tensor cores: a persistent, warp-specialized kernel of wgmma, fed by TMA."""
 
-import itertools
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,7 +26,7 @@ from .tensor_cores import Matrices, TensorCoreGemm
 from .tensor_maps import STEP_BYTES
 
 OTHER_SHARED_BYTES = 2048
-"""For alignment, two TMA descriptors and the mbarriers."""
+"""For alignment, two TMA descriptors, the mbarriers and a few spare bytes."""
 _RESERVED_BYTES = 1024
 """The card keeps this much beside each work-group's own."""
 _OTHER_REGISTERS = 32
@@ -75,7 +74,7 @@ class Hopper(TensorCoreGemm):
         cls, block_m: int, block_n: int, parts: int = 1, resident: int = 1, boxes: ImplicitGemm | None = None
     ) -> Self:
         room = (HOPPER_SHARED_BYTES + _RESERVED_BYTES) // resident - _RESERVED_BYTES - OTHER_SHARED_BYTES
-        tile = cls(block_m, block_n, 0, parts, resident, *((boxes.taps, boxes.halo(block_m)) if boxes else ()))
+        tile = cls(block_m, block_n, 0, parts, resident, *((boxes.taps, boxes.halo) if boxes else ()))
         return replace(tile, stages=min(room // tile.stage_bytes, 16))
 
     @property
@@ -113,10 +112,11 @@ class Hopper(TensorCoreGemm):
     @classmethod
     def for_gemm(cls, problem: Contraction, dtypes: tuple[DType, DType], device: DeviceInfo) -> list[Self]:
         boxes, rhs = ImplicitGemm.of(problem), _rhs_in_place(problem, dtypes[1])
-        forms = [boxes, overlapping] if boxes and (overlapping := boxes.with_halo()) else [boxes]
         found = []
-        for form, (rows, columns) in itertools.product(forms, _BLOCKS + _TALL_BLOCKS * bool(boxes)):
-            if not (rhs and rhs.is_transposed and columns % 64):
+        for rows, columns in _BLOCKS + _TALL_BLOCKS * bool(boxes):
+            if rhs and rhs.is_transposed and columns % 64:
+                continue
+            for form in [boxes, with_halo] if boxes and (with_halo := boxes.with_halo(rows)) else [boxes]:
                 found += [cls.filling_shared_memory(rows, columns, parts, boxes=form) for parts in tensor_cores.PARTS]
                 found.append(cls.filling_shared_memory(rows, columns, resident=2, boxes=form))
         legal = [
@@ -127,7 +127,7 @@ class Hopper(TensorCoreGemm):
         return sorted(legal, key=lambda tile: tile._cycles(problem, tile._steps(problem, dtypes[0]), device))
 
     def _boxes(self, problem: Contraction) -> ImplicitGemm | None:
-        return ImplicitGemm.of(problem, self.halo > 0)
+        return ImplicitGemm.of(problem, self.halo)
 
     def _steps(self, problem: Contraction, dtype: DType) -> int:
         boxes = self._boxes(problem)

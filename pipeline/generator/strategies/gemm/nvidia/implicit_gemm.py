@@ -36,20 +36,20 @@ class ImplicitGemm:
     With few channels that would be mostly filling. The taps across a window are then `joined` into one run, for which
     the image needs its border. With fewer still, as in a first layer, the stored image stacks a window's rows too.
 
-    A box that `has_halo` lies with its rows outermost, so that the next tap down is the same pixels from a later start.
+    With a `halo` of further pixels, a box lies with its rows outermost. The next tap down then starts a row later.
     """
 
     problem: Contraction
     patches: Patches
     dtype: DType
-    has_halo: bool = False
+    halo: int = 0
 
     @classmethod
-    def of(cls, problem: Contraction, has_halo: bool = False) -> Self | None:
+    def of(cls, problem: Contraction, halo: int = 0) -> Self | None:
         patches, dtypes = problem.patches, operand_dtypes(problem)
         if not (patches and dtypes and max(patches.down.stride, patches.across.stride) <= MOST_EVERY):
             return None
-        plain = cls(problem, patches, dtypes[0], has_halo)
+        plain = cls(problem, patches, dtypes[0], halo)
         if not (plain.joined and dtypes[0].is_float and expr.is_zero(patches.padding)):
             return plain
         stacked = cls(*_with_stacked_rows(problem, patches), dtypes[0])
@@ -86,21 +86,20 @@ class ImplicitGemm:
 
     @property
     def taps(self) -> int:
-        return self.patches.down.taps if self.has_halo else 1
+        return self.patches.down.taps if self.halo else 1
 
-    def with_halo(self) -> Self | None:
+    def with_halo(self, block: int) -> Self | None:
+        """A row of the box must fill whole groups of the swizzle, even by reaching past the image."""
         down = self.patches.down
-        overlaps = down.stride == 1 and down.taps > 1 and down.span <= min(down.outputs, MOST_BOX // 2)
-        return replace(self, has_halo=True) if overlaps else None
-
-    def halo(self, block: int) -> int:
-        """The rows of lhs that a stage holds beyond the block's."""
-        images, _, columns = self._box(block)
-        return self._halo_rows * images * columns
+        if not (down.stride == 1 and down.taps > 1 and down.span <= min(down.outputs, MOST_BOX // 2)):
+            return None
+        widths = range(_SWIZZLED_ROWS, block // 4 + 1, _SWIZZLED_ROWS)
+        forms = (replace(self, halo=width * (down.span - 1)) for width in widths)
+        return min(forms, key=lambda form: (int(form.blocks(block)), math.prod(form._box(block)) + form.halo))
 
     @property
     def _halo_rows(self) -> int:
-        return self.patches.down.span - 1 if self.has_halo else 0
+        return self.patches.down.span - 1 if self.halo else 0
 
     @property
     def _results(self) -> tuple[int, int, int]:
@@ -110,14 +109,14 @@ class ImplicitGemm:
 
     def _box(self, block: int) -> tuple[int, ...]:
         patches, images, plane = self.patches, self._results[0], self._results[1:]
-        if self.has_halo:
-            return _best_halo_box((int(images), *plane), patches.across.stride, self._halo_rows, block)
+        if self.halo:
+            return _best_box_of_width((int(images), *plane), patches.across.stride, self.halo // self._halo_rows, block)
         return _best_box((int(images), *plane), (1, patches.down.stride, patches.across.stride), block)
 
     def _as_stored(self, axes: Sequence[_Along]) -> tuple[_Along, ...]:
         """From images, rows and columns to a box's order in a stage, or back."""
         images, rows, columns = axes
-        return (rows, images, columns) if self.has_halo else (images, rows, columns)
+        return (rows, images, columns) if self.halo else (images, rows, columns)
 
     def blocks(self, block: int) -> int:
         return math.prod(map(ceil_div, self._results, self._box(block)))
@@ -202,15 +201,8 @@ def _best_box(sizes: tuple[int, int, int], strides: tuple[int, int, int], most: 
 
 
 @cache
-def _best_halo_box(sizes: tuple[int, int, int], stride: int, halo: int, most: int) -> tuple[int, ...]:
-    """Likewise, but a row of the box must fill whole groups of the swizzle, even by reaching past the image."""
-    widths = range(_SWIZZLED_ROWS, most // 4 + 1, _SWIZZLED_ROWS)
-    boxes = [
-        (width // x, min(sizes[1], most // width), x)
-        for width in widths
-        for x in range(1, min(width, MOST_BOX // stride) + 1)
-        if width % x == 0
-    ]
-    return min(
-        boxes, key=lambda box: (math.prod(map(ceil_div, sizes, box)), box[0] * (box[1] + halo) * box[2], -box[2])
-    )
+def _best_box_of_width(sizes: tuple[int, int, int], stride: int, width: int, most: int) -> tuple[int, ...]:
+    """Likewise, with exactly `width` pixels to a row."""
+    columns = (x for x in range(1, min(width, MOST_BOX // stride) + 1) if width % x == 0)
+    boxes = [(width // x, min(sizes[1], most // width), x) for x in columns]
+    return min(boxes, key=lambda box: (math.prod(map(ceil_div, sizes, box)), -box[2]))
