@@ -56,7 +56,7 @@ def import_model(
     allowed = chosen("--precision", precision, list(Precision))
     written = Import(model, output, sizes, floats, blocks, allowed, kept or (), layers).write()
     beside = ", with its {} in {}".format(*written.beside) if written.beside else ""
-    say(f"Wrote {output}{beside}. Operators: {written.operators}. Kernels: {written.kernels}.")
+    say(f"Wrote {output}{beside}. Operators: {written.operators}. Kernels before joining: {written.kernels}.")
     for warning in written.warnings:
         say(("warning: ", "yellow"), warning)
     if layers:

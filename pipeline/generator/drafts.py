@@ -82,7 +82,7 @@ def _why(strategy: Strategy, computation: Computation, device: DeviceInfo) -> st
     if not isinstance(computation, Contraction):
         usual = "it needs no main loop" if isinstance(computation, Map) else "it suits these sizes on this device"
         return usual if strategy == legal[0] else "a tuning record"
-    reasons = ["the device's model expects it to be fastest" if strategy == legal[0] else "a tuning record"]
+    reasons = ["the cost model expects it to be fastest" if strategy == legal[0] else "a tuning record"]
     if others := list(dict.fromkeys(each.name for each in legal if each.name != strategy.name)):
         reasons.append(f"also legal: {', '.join(others)}")
     plausible = (each for each in MATRIX_UNITS if device.capabilities.issuperset(each.implies))

@@ -28,7 +28,7 @@ class Workloads:
             self._options = Options(**given)
             Session([], self._options)
         except UsageError as error:
-            raise pytest.UsageError(f"aclrun: {printable(str(error))}") from None
+            raise pytest.UsageError(f"aclrun: {error}") from None
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         is_hidden = file_path.name.startswith(".") and not parent.session.isinitpath(file_path)

@@ -24,7 +24,7 @@ def find_target(wanted: str) -> DeviceInfo:
         return read_description(Path(wanted))
     if wanted.lower() not in built_in():
         raise UsageError(
-            f"no file or built-in target is called '{wanted}'{suggestion(wanted, built_in())}\n"
-            "For another device, give the file that an export's `self_test --describe` prints there."
+            f"no file or built-in target is called '{wanted}'{suggestion(wanted, built_in())} "
+            "(for another device, give the file that an export's `self_test --describe` prints there)"
         )
     return built_in()[wanted.lower()]

@@ -67,7 +67,9 @@ def test_a_missing_device_or_target_is_named_without_a_traceback(suite):
     assert set(ends.values()) == {"failed"}
     assert "abacus" in text
     assert "Error:" not in text
-    assert "did you mean 'mali-g52'" in suite("--aclrun", "suite", "--aclrun-target", "mali-g5")[1]
+    _, text = suite("--aclrun", "suite", "--aclrun-target", "mali-g5")
+    assert "did you mean 'mali-g52'" in text
+    assert "\\n" not in text
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from aclrun.generator.strategies import candidates
 from aclrun.planner.lowering import lower
 from aclrun.targets import built_in
 from tests.support import quantized
+from tests.support.convolutions import convolution
 from tests.support.devices import DESCRIBED, NVIDIA, STRATEGY_NAMES
 from tests.support.products import forcing, product, strategies_for
 from tests.support.running import op, plan_of, tensor, workload
@@ -94,6 +95,15 @@ def test_huge_tensors_get_64_bit_indices(info, given):
     huge = [each for each in generate(plan_of(given), info).launches if max(t.size for t in each.arguments) >= 2**31]
     assert huge
     assert all(re.search(r"typedef\s+long\s+index;", launch.source) for launch in huge)
+
+
+@pytest.mark.parametrize("name", ["avx2", "avx512"])
+@pytest.mark.parametrize("width", [15, 32, 64, 96, 160])
+def test_a_copy_of_few_channels_unrolls_few_vectors(name, width):
+    """Some hundred gathered vectors take the compiler a minute."""
+    program = generate(plan_of(convolution((1, width, width, 3), 16, 3, layout="nchw", pad=1)), built_in()[name])
+    (copy,) = (each for each in program.launches if each.entry.endswith("_image"))
+    assert 1 <= copy.source.count("finish(TENSORS") <= 8
 
 
 def test_equal_layers_share_one_source():

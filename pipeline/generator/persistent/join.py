@@ -50,7 +50,7 @@ def with_persistent_kernels(program: Program, graph: Graph, device: DeviceInfo, 
     shared = _shared_launch(scheduler, long, SIZE_TABLE in cutter.first)
     buffer_of = {tensor: buffer for buffer, tensor in cutter.stand_ins.items()}
     saving = f"{costs.gain:.0%} of {'the shortest' if program.sizes else 'a'} run's time"
-    why = "it was asked for" if is_forced else f"the device's model expects it to save {saving}"
+    why = "it was asked for" if is_forced else f"the cost model expects it to save {saving}"
     return replace(
         program,
         buffer_bytes=(*program.buffer_bytes, shared.counters.nbytes),

@@ -20,7 +20,7 @@ __all__ = ["Strategy", "asked_for", "candidates", "check_request", "strategy_nam
 _FOLDERS: dict[type[Computation], tuple[str, str]] = {
     Map: ("map", "elementwise kernels"),
     Rows: ("reduce", "softmax, norms and reductions"),
-    Window: ("window", "depthwise_conv2d and pooling"),
+    Window: ("window", "depthwise_conv2d and pooling that is not global"),
     Contraction: ("gemm", "matrix products and convolutions"),
     Attention: ("attention", "attention"),
 }

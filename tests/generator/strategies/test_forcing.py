@@ -70,7 +70,7 @@ def test_one_that_would_not_be_chosen_is_still_right(device, name):
         (
             HALVES,
             "windows",
-            "windows is for depthwise_conv2d and pooling, and this operator's kernel takes .*gpu_tiles",
+            "windows is for depthwise_conv2d and pooling .*, and this operator's kernel takes .*gpu_tiles",
         ),
         (attention(1, 1, 4, 4, 8), "mma_attention", "takes f16 or bf16 operands"),
         (workload({"x": tensor(4)}, op("relu", "x")), "transposing", "reads along one long axis"),

@@ -24,6 +24,7 @@ _UNALIGNED_LANES = 4
 """A GPU accesses rows that start anywhere one element at a time, so only short vectors coalesce."""
 _CPU_ITEM_ELEMENTS = (16384, 2048, 131072)
 _LONG_ROW_VECTORS = 32
+_LONG_PERIOD_VECTORS = 8
 _MOST_REPEATED_OPERATIONS = 384
 
 
@@ -98,9 +99,15 @@ class Elementwise(Strategy):
             return 1
         for count in range(1, len(sizes)):
             length = math.prod(sizes[-count:])
-            if length % self.lanes == 0 or (device.is_cpu and length > _LONG_ROW_VECTORS * self.lanes):
+            if length % self.lanes == 0 or (device.is_cpu and self._is_long_enough(length)):
                 return count
         return len(sizes)
+
+    def _is_long_enough(self, row: int) -> bool:
+        """Joined rows are unrolled for a period, and each gathered vector takes the compiler a tenth of a second."""
+        if row > _LONG_ROW_VECTORS * self.lanes:
+            return True
+        return row > 2 * self.lanes and is_fixed(row) and row // math.gcd(row, self.lanes) > _LONG_PERIOD_VECTORS
 
 
 def _borders(stores: Sequence[Store], column: Var) -> Iterator[int]:
