@@ -83,6 +83,8 @@ def build(device: Device, launch: OwnLaunch) -> cl.Kernel:
     entries = [name for name in str(program.get_info(cl.program_info.KERNEL_NAMES)).split(";") if name]
     if own.entry not in entries:
         message = f"the source has no __kernel called '{own.entry}'{suggestion(own.entry, entries)}"
+        if re.search(rf"\bvoid\s+{re.escape(own.entry)}\s*\(", launch.source):
+            message = f"'{own.entry}' was not built as a __kernel; an #if around it may need one of `defines`"
         raise WorkloadError([own.place.at("entry").problem(Code.NAME, message)])
     kernel = cl.Kernel(program, own.entry)
     if problems := [*_mismatches(kernel, launch), *_excesses(kernel, device, own)]:
@@ -118,7 +120,9 @@ def _located(log: str, own: OwnKernel) -> Iterator[str]:
     log = re.sub(r"(?:<kernel>|\binput\.cl):(\d+)", lambda at: f"{FILE_MARK}:{max(int(at[1]) - before, 1)}", log)
     # Some compilers quote the line themselves.
     quotes = bool(re.search(r"^[\s~]*\^[\s~]*$", log, re.MULTILINE))
-    for line in log.splitlines():
+    # An error in a macro comes once for each use, on PoCL with the name of a temporary file.
+    lines = re.sub(r" <Spelling=.*?:\d+>", "", log).splitlines()
+    for line in lines if quotes else dict.fromkeys(lines):
         if not line.strip() or _NOT_THE_LOG.match(line):
             continue
         yield printable(_POSITION.sub(lambda at: str(locate(int(at[1]), int(at[2]))), line.expandtabs(1)))

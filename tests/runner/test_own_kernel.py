@@ -101,6 +101,24 @@ def test_a_build_error_points_at_the_users_lines():
     assert "k.cl:2:25" in result_of(in_file).message
 
 
+def with_file(source):
+    write(source, "k.cl")
+    return result_of(SCALE[: SCALE.index("  source")] + "  file: k.cl\n" + SCALE[SCALE.index("  entry") :])
+
+
+@pytest.mark.device
+def test_an_error_in_a_macro_is_shown_once():
+    message = with_file("#define TWICE(x) x; x;\n#define BAD oops\n__kernel void scale() { TWICE(BAD) }\n").message
+    assert message.count("undeclared identifier 'oops'") == 1
+    assert "Spelling" not in message
+
+
+@pytest.mark.device
+def test_a_kernel_that_the_preprocessor_drops_is_not_called_unknown():
+    message = with_file("#ifdef SCALE\n__kernel void scale() {}\n#endif\n__kernel void other() {}\n").message
+    assert "an #if around it" in message
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "code", "words"),
     [
