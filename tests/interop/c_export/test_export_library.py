@@ -71,9 +71,13 @@ def test_any_call_may_fail_around_the_cache(tmp_path, device):
     )
     outcomes = [tuple(map(int, line.split())) for line in call("faults", CACHE="kept").splitlines()]
     assert all(held == 0 and has_message == (status != OK) for status, held, has_message in outcomes)
-    # A device that fails to answer is left out, so another may get its index, and an entry of its own.
-    kept = [(path.suffix, path.read_bytes().splitlines()[2].decode()) for path in (tmp_path / "out/kept").iterdir()]
-    assert ({suffix for suffix, _ in kept}, kept.count((".aclrun", device.info.name))) == ({".aclrun"}, 1)
+    kept = list((tmp_path / "out/kept").iterdir())
+    assert {path.suffix for path in kept} == {".aclrun"}
+    # A device that fails to answer is left out, so another may get its index, and entries of its own.
+    own = {path.name for path in kept if path.read_bytes().splitlines()[2].decode() == device.info.name}
+    # On a CPU that is newer than its driver, the trial of its instructions has an entry too.
+    call("use", CACHE="clean")
+    assert own == {path.name for path in (tmp_path / "out/clean").iterdir()} != set()
 
 
 def test_a_callers_mistakes_are_explained(call):
