@@ -92,18 +92,16 @@ kernel:
     assert result.status is Status.PASSED, result.message
 
 
+def with_file(source):
+    write(source, "k.cl")
+    return result_of(SCALE[: SCALE.index("  source")] + "  file: k.cl\n" + SCALE[SCALE.index("  entry") :])
+
+
 @pytest.mark.device
 def test_a_build_error_points_at_the_users_lines():
     inline = result_of(SCALE.replace("* by *", "* bye *"))
     assert (inline.status, "w.yaml:12:40" in inline.message, "* bye *" in inline.message) == (Status.ERROR, True, True)
-    write("// A comment.\n__kernel void scale() { oops; }\n", "k.cl")
-    in_file = SCALE[: SCALE.index("  source")] + "  file: k.cl\n" + SCALE[SCALE.index("  entry") :]
-    assert "k.cl:2:25" in result_of(in_file).message
-
-
-def with_file(source):
-    write(source, "k.cl")
-    return result_of(SCALE[: SCALE.index("  source")] + "  file: k.cl\n" + SCALE[SCALE.index("  entry") :])
+    assert "k.cl:2:25" in with_file("// A comment.\n__kernel void scale() { oops; }\n").message
 
 
 @pytest.mark.device

@@ -8,6 +8,7 @@ from aclrun.core.results import Status
 from aclrun.generator.generate import default_choice, generate
 from aclrun.ir.computation import Contraction
 
+from .assembler import assemble
 from .devices import NVIDIA
 from .running import case_of, op, plan_of, tensor, workload
 
@@ -27,6 +28,13 @@ def program_with(given, tile):
 
 def main_launch(given, tile):
     return next(each for each in program_with(given, tile).launches if "wgmma.mma_async" in each.source)
+
+
+def assert_assembles_cleanly(launch, folder):
+    """With its wgmmas asynchronous, and nothing on the stack."""
+    _, report = assemble(launch, folder)
+    assert "Performance Loss" not in report
+    assert " 0 bytes stack frame" in report
 
 
 def assert_passes_alone_and_as_a_step(gpu, given, tile):

@@ -10,10 +10,9 @@ from aclrun.generator.strategies import candidates
 from aclrun.generator.strategies.gemm.nvidia.hopper import Hopper
 from aclrun.generator.strategies.gemm.nvidia.implicit_gemm import ImplicitGemm
 from aclrun.planner.lowering import lower
-from tests.support.assembler import assemble
 from tests.support.convolutions import convolution
 from tests.support.devices import NVIDIA
-from tests.support.hopper import assert_passes_alone_and_as_a_step, main_launch
+from tests.support.hopper import assert_assembles_cleanly, assert_passes_alone_and_as_a_step, main_launch
 from tests.support.running import op, plan_of, tensor, verified, workload
 
 GIVEN = {
@@ -100,9 +99,7 @@ def test_a_deep_convolution_of_small_images_takes_it():
 @pytest.mark.parametrize("name", GIVEN)
 @pytest.mark.slow
 def test_the_ptx_assembles(name, tmp_path):
-    _, report = assemble(main_launch(*with_tile(name)), tmp_path)
-    assert "Performance Loss" not in report
-    assert " 0 bytes stack frame" in report
+    assert_assembles_cleanly(main_launch(*with_tile(name)), tmp_path)
 
 
 @pytest.mark.gpu

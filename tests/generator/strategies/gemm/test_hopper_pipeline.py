@@ -8,9 +8,8 @@ import pytest
 from aclrun.generator.strategies.gemm.nvidia.epilogue import Deferred
 from aclrun.generator.strategies.gemm.nvidia.hopper import Hopper
 from aclrun.generator.strategies.gemm.nvidia.tensor_cores import band
-from tests.support.assembler import assemble
 from tests.support.convolutions import convolution
-from tests.support.hopper import assert_passes_alone_and_as_a_step, dense, main_launch
+from tests.support.hopper import assert_assembles_cleanly, assert_passes_alone_and_as_a_step, dense, main_launch
 from tests.support.running import op, tensor
 from tests.support.tensor_cores import byte_product
 
@@ -106,10 +105,8 @@ def test_deferred_columns_lie_in_the_block_and_fit_the_spare_registers(lanes):
 @pytest.mark.parametrize("tile", TILES)
 @pytest.mark.slow
 def test_the_ptx_assembles(tile, tmp_path):
-    _, report = assemble(main_launch(GIVEN["residual"], TILES[tile]), tmp_path)
+    assert_assembles_cleanly(main_launch(GIVEN["residual"], TILES[tile]), tmp_path)
     assert ("\n.minnctapersm 2" in (tmp_path / "kernel.ptx").read_text()) == (tile == "resident")
-    assert "Performance Loss" not in report
-    assert " 0 bytes stack frame" in report
 
 
 @pytest.mark.parametrize("name", LONG)
@@ -117,10 +114,8 @@ def test_the_ptx_assembles(tile, tmp_path):
 def test_a_deferred_epilogue_leaves_the_wgmmas_asynchronous(name, tmp_path):
     given, block = LONG[name]
     launch = main_launch(given, Hopper.filling_shared_memory(*block))
-    _, report = assemble(launch, tmp_path)
+    assert_assembles_cleanly(launch, tmp_path)
     assert "held[at] =" in launch.source
-    assert "Performance Loss" not in report
-    assert " 0 bytes stack frame" in report
 
 
 @pytest.mark.gpu

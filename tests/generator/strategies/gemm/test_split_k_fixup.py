@@ -4,9 +4,14 @@ import pytest
 
 from aclrun.generator.strategies.gemm.nvidia.hopper import Hopper
 from aclrun.ir.tensor import Workspace
-from tests.support.assembler import assemble
 from tests.support.convolutions import convolution
-from tests.support.hopper import assert_passes_alone_and_as_a_step, dense, main_launch, program_with
+from tests.support.hopper import (
+    assert_assembles_cleanly,
+    assert_passes_alone_and_as_a_step,
+    dense,
+    main_launch,
+    program_with,
+)
 from tests.support.products import product
 from tests.support.running import op, tensor
 from tests.support.tensor_cores import byte_product
@@ -46,9 +51,7 @@ def test_otherwise_a_second_launch_adds_the_parts(tile):
 @pytest.mark.parametrize("name", GIVEN)
 @pytest.mark.slow
 def test_the_ptx_assembles(name, tmp_path):
-    _, report = assemble(main_launch(*with_tile(name)), tmp_path)
-    assert "Performance Loss" not in report
-    assert " 0 bytes stack frame" in report
+    assert_assembles_cleanly(main_launch(*with_tile(name)), tmp_path)
 
 
 @pytest.mark.gpu
